@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from jaxalign.readout.perplexity import text_likelihood as text_likelihood
     from jaxalign.readout.surprisal import surprisal as surprisal
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `jaxalign --help` does not wait for JAX.
 _HOMES = {

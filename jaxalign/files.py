@@ -57,7 +57,7 @@ def write_fields(path: str | Path, fields: Mapping[str, Any], version: int) -> N
 
 
 def read_fields(path: str | Path, kind: type, newest: int) -> dict[str, Any]:
-    """What `write_fields` wrote for a dataclass of this `kind`."""
+    """What `write_fields` wrote for a dataclass of this `kind`. Fields with a default came in a later version."""
     wrong = InputError(f"{path} is damaged, or is not a jaxalign {kind.__name__.lower()}")
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -68,7 +68,9 @@ def read_fields(path: str | Path, kind: type, newest: int) -> dict[str, Any]:
         raise wrong from error
     if version > newest:
         raise InputError(f"{path} has format version {version}: upgrade jaxalign to read it")
-    if fields.keys() != {field.name for field in dataclasses.fields(kind)}:
+    known = dataclasses.fields(kind)
+    required = {field.name for field in known if field.default is dataclasses.MISSING}
+    if not required <= fields.keys() <= {field.name for field in known}:
         raise wrong
     return fields
 
