@@ -54,6 +54,7 @@ class Benchmark:
     repeats: Repeats | None = dataclasses.field(default=None, repr=False)  # if responses are means of presentations
     masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)  # by subject
     listing: Listing | None = dataclasses.field(default=None, repr=False)
+    selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the flags that read a table
 
     @classmethod
     def from_arrays(
