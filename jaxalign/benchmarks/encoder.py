@@ -21,6 +21,7 @@ from jaxalign.errors import InputError
 from jaxalign.files import read_fields, write_fields
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.load import load_model
+from jaxalign.readout.spacing import tidy
 from jaxalign.readout.tokens import check_texts
 
 FORMAT_VERSION = 1
@@ -54,14 +55,15 @@ class Encoder:
         if self.record["tokenizer_sha256"] is None:
             raise InputError(f"this encoder was fitted to the features {self.record['model']}, so it needs features")
         texts = check_texts(texts)
-        protocol = Protocol(**{name: self.record["protocol"][name] for name in READ_OUT})
+        settings = {"bos": False} | self.record["protocol"]  # a record without it was made with no start token
+        protocol = Protocol(**{name: settings[name] for name in READ_OUT})
         if self.record["delays"]:
             self._scans(word_times, scan_times, len(texts))
             groups = np.zeros(len(texts), int)
         model = load_model(model or self.record["model"]) if isinstance(model, str | Path | None) else model
         if any(self.record[name] != value for name, value in describe_source(model).items() if name != "model"):
             raise InputError(f"{model.name} has other weights or another tokenizer than this encoder was fitted with")
-        texts = [" ".join(text.split()) for text in texts] if protocol.joining == "space" else texts
+        texts = tidy(texts, protocol.joining)
         groups = groups if self.record["shares_context"] else None
         features = read_out(model, texts, groups, protocol, [self.layer], False, progress)
         return self.from_features(features[0], word_times=word_times, scan_times=scan_times)

@@ -19,6 +19,7 @@ from jaxalign.benchmarks.words import places_in_sentence
 from jaxalign.encoding.inputs import check_cohorts
 from jaxalign.encoding.responses import Responses, blocks, gaps_of, take
 from jaxalign.errors import InputError
+from jaxalign.readout.spacing import tidy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +51,8 @@ def plan_scoring(benchmark: Benchmark | str | Path, protocol: Protocol | str = "
     benchmark = benchmark if isinstance(benchmark, Benchmark) else load_benchmark(benchmark)
     protocol = _for_scans(adapt(get_protocol(protocol), benchmark), benchmark)
     benchmark.grouping(protocol.context)
-    tidied = [" ".join(text.split()) for text in benchmark.stimuli]
-    if protocol.joining == "space" and tidied != benchmark.stimuli:
+    tidied = tidy(benchmark.stimuli, protocol.joining)
+    if tidied != benchmark.stimuli:
         benchmark = dataclasses.replace(benchmark, stimuli=tidied)
     responses = benchmark.log_times() if benchmark.reading_times and protocol.log_times else benchmark.responses
     if not any((np.fmax.reduce(each, axis=0) > np.fmin.reduce(each, axis=0)).any() for _, each in blocks(responses)):

@@ -19,8 +19,9 @@ from jaxalign.models.load import load_model
 from jaxalign.readout.cache import cached
 from jaxalign.readout.features import choose_layers, extract
 from jaxalign.readout.probabilities import log_probabilities
+from jaxalign.readout.spacing import choose_joining
 from jaxalign.readout.surprisal import surprisal
-from jaxalign.readout.tokens import tokenize
+from jaxalign.readout.tokens import tokenize_joined
 from jaxalign.readout.windows import Window
 from jaxalign.tables.arrays import is_array_file, split_key
 from jaxalign.tables.read import TABLE_SUFFIXES
@@ -84,12 +85,13 @@ def word_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) -> np
         raise InputError(f"{plan.protocol.name} scores reading times by surprisal, and {model.name} is a masked model")
     words, groups = plan.benchmark.stimuli, plan.benchmark.grouping(plan.protocol.context)
     plain, context, stride = plan.protocol.estimator == "surprisal", _window(model, plan.protocol), plan.protocol.stride
+    joining = "written" if choose_joining(plan.protocol.joining, plan.protocol.bos) == "written" else "space"
 
     def compute() -> np.ndarray:
-        if plain and stride == 1:
+        if plain and stride == 1 and joining == "space":
             return _surprisal_word_by_word(model, words, groups, context, progress)
         corrected = not plain and bool(model.tokenizer.word_openers)
-        options = {"context": context, "stride": stride}
+        options: dict[str, Any] = {"joining": joining, "context": context, "stride": stride}
         return surprisal(
             model, words, groups, bos=not plain, boundary_correction=corrected, progress=progress, **options
         )
@@ -97,7 +99,7 @@ def word_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) -> np
     if not cache:
         return compute()
     sources = jaxalign.__version__, jax.default_backend(), model.fingerprint, model.tokenizer.fingerprint
-    return cached("surprisal", digest(*sources, words, groups, plain, context, stride), compute)
+    return cached("surprisal", digest(*sources, words, groups, plain, joining, context, stride), compute)
 
 
 def _window(model: LanguageModel, protocol: Protocol) -> int:
@@ -108,7 +110,7 @@ def _surprisal_word_by_word(
     model: LanguageModel, words: list[str], groups: np.ndarray | None, context: int, progress: bool
 ) -> np.ndarray:
     """All of a word's tokens are scored in the one window that ends with it."""
-    passages = tokenize(model.tokenizer, words, groups)
+    passages = tokenize_joined(model.tokenizer, words, groups, "space")
     offsets = np.cumsum([0] + [len(passage.ids) for passage in passages])[:-1]
     windows = []
     for passage, offset in zip(passages, offsets, strict=True):

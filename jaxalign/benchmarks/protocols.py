@@ -4,9 +4,10 @@ import dataclasses
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from jaxalign.errors import InputError, unknown
+from jaxalign.readout.spacing import JOININGS
 
 SIMILARITIES: tuple[Any, ...] = ("rsa", "cka", "cka-debiased")
-READ_OUT = ("joining", "window", "stride", "closing_token", "pooling", "final_norm")
+READ_OUT = ("bos", "joining", "window", "stride", "closing_token", "pooling", "final_norm")
 _PUBLISHED = ("hosseini2022", "brainscore", "brainscore-shuffle")
 
 
@@ -20,7 +21,8 @@ class Protocol:
 
     # Read-out: see `jaxalign.extract`.
     context: str | None = "context"  # the grouping that is read as one text; None for each row alone
-    joining: Literal["space", "separate", "brainscore"] = "space"
+    bos: bool = True
+    joining: str | None = None  # by default "written", or "space" without `bos`
     window: int | None = None  # at most this many tokens, and never more than the model's limit
     stride: int | None = None
     closing_token: bool = True
@@ -74,6 +76,8 @@ class Protocol:
         for field, kind in get_type_hints(Protocol).items():
             if get_origin(kind) is Literal and getattr(self, field) not in get_args(kind):
                 raise unknown(field, str(getattr(self, field)), get_args(kind))
+        if self.joining not in (None, *JOININGS):
+            raise unknown("joining", str(self.joining), JOININGS)
         if self.folds < (3 if self.splitter == "groups" else 2):
             raise InputError(f"{self.folds} folds are too few")
         if self.resamples and self.aggregation != "subjects":
@@ -108,6 +112,7 @@ class Protocol:
 _HOSSEINI = Protocol(
     name="hosseini2022",
     original="hosseini2022",
+    bos=False,
     joining="separate",
     window=512,
     stride=1,
@@ -122,6 +127,7 @@ _HOSSEINI = Protocol(
 _BRAINSCORE = Protocol(
     name="brainscore",
     original="brainscore",
+    bos=False,
     joining="brainscore",
     stride=1,
     final_norm=False,

@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from jaxalign.benchmarks.benchmark import Benchmark
-from jaxalign.benchmarks.protocols import PROTOCOLS, Protocol
+from jaxalign.benchmarks.protocols import PROTOCOLS, READ_OUT, Protocol
 
 if TYPE_CHECKING:
     from jaxalign.benchmarks.predictors import Source
@@ -55,7 +55,7 @@ _CEILINGS = {
     ("brainscore-shuffle", "futrell2018"): (0.85804302,),
 }
 # A published ceiling stays valid when only these change: none of them touches the responses, folds or estimator.
-_MODEL_SIDE = {"name", "context", "joining", "window", "stride", "closing_token", "pooling", "final_norm", "layers"}
+_MODEL_SIDE = {"name", "context", "layers", *READ_OUT}
 _REPORTING = {"headline_layer", "resamples", "permutations", "ceiling", "clip", "gains", "language"}
 
 # Where OpenAI's GPT-2 and roberta-base peak, of 12 blocks, in Schrimpf et al.'s released scores.

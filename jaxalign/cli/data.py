@@ -70,7 +70,7 @@ def columns(values: flags.FlagValues) -> dict[str, Any]:
 
 def changes(values: flags.FlagValues, *names: str) -> dict[str, Any]:
     """The protocol's fields that have been set."""
-    given = {"layers": shared.layers(values), **shared.options(values, "pooling", "stride", *names)}
+    given = {"layers": shared.layers(values), **shared.options(values, "bos", "pooling", "stride", *names)}
     return {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in given.items()

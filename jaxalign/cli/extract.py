@@ -18,6 +18,6 @@ def run(values: flags.FlagValues) -> None:
 
     rows = texts.read_rows(values.input, values.text_column, values.context_column, values.order_column, words=False)
     out = texts.check_output(values.out, values.input)
-    options = shared.options(values, "pooling", "final_norm", "context", "stride", "cache", "progress")
+    options = shared.options(values, "bos", "pooling", "final_norm", "context", "stride", "cache", "progress")
     texts.write_features(load_model(values.model), rows, out, layers, **options)
     print(f"Wrote the features of {len(rows.texts):,} rows to {out}")

@@ -36,6 +36,8 @@ def define_text_columns(values: flags.FlagValues) -> None:
 
 
 def define_layers(values: flags.FlagValues) -> None:
+    meaning = "Read each text after the start token, as it was written. Off: rows as they are, between spaces."
+    flags.DEFINE_bool("bos", True, meaning, flag_values=values)
     flags.DEFINE_list(
         "layers", None, "Layers to read; 0 is the embedding, -1 the top. Default: all.", flag_values=values
     )

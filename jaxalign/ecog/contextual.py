@@ -11,7 +11,7 @@ from jaxalign.models.interface import LanguageModel
 from jaxalign.readout.cache import cached
 from jaxalign.readout.features import choose_layers, extract
 from jaxalign.readout.packing import run_windows
-from jaxalign.readout.tokens import tokenize
+from jaxalign.readout.tokens import tokenize_joined
 from jaxalign.readout.windows import causal_windows, choose_window
 
 
@@ -31,7 +31,7 @@ def before_tokens(
         raise InputError(f"goldstein2022 needs a model like GPT-2, causal and with no start token, not {model.name}")
     layers = choose_layers(model, [layer])
     context, stride = choose_window(model, None, 1 if stride is None else stride)
-    (passage,) = tokenize(model.tokenizer, words, [0] * len(words))
+    (passage,) = tokenize_joined(model.tokenizer, words, [0] * len(words), "space")
     spelled = model.tokenizer.backend.decode_batch(passage.ids[:, None].tolist())
     tokens = np.array([at for at, text in enumerate(spelled) if at and bare(text)], int)
 

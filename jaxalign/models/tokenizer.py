@@ -30,6 +30,7 @@ DEFAULT_SPECIAL_TOKENS = {
     "roberta": {"bos": "<s>", "eos": "</s>", "mask": "<mask>", "pad": "<pad>"},
 }
 _ROLES = ("bos", "eos", "mask", "pad", "unk", "cls", "sep")
+_SPACES = ("Ġ", "▁")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,7 +62,12 @@ class Tokenizer:
     @functools.cached_property
     def word_openers(self) -> list[int]:
         """The ids of tokens that begin with a space, in byte-level or SentencePiece spelling."""
-        return [index for token, index in self.backend.get_vocab().items() if token[:1] in ("Ġ", "▁")]
+        return [index for token, index in self.backend.get_vocab().items() if token.startswith(_SPACES)]
+
+    @functools.cached_property
+    def adds_space(self) -> bool:
+        """Whether it spells a text's first word as if a space came before it."""
+        return self.backend.encode("a", add_special_tokens=False).tokens[0].startswith(_SPACES)
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -11,8 +11,9 @@ from jaxalign.files import digest
 from jaxalign.models.interface import LanguageModel
 from jaxalign.readout.cache import cached
 from jaxalign.readout.packing import run_windows
+from jaxalign.readout.spacing import choose_joining
 from jaxalign.readout.tokens import tokenize
-from jaxalign.readout.windows import Window, causal_windows, choose_window, row_windows
+from jaxalign.readout.windows import Window, causal_windows, choose_window, row_windows, start_tokens
 
 POOLINGS = ("last", "mean")
 
@@ -27,7 +28,8 @@ def extract(
     final_norm: bool = True,
     context: int | None = None,
     stride: int | None = None,
-    joining: str = "space",
+    bos: bool = True,
+    joining: str | None = None,
     closing_token: bool = True,
     cache: bool = False,
     progress: bool = True,
@@ -36,14 +38,17 @@ def extract(
 
     Args:
         texts: one string a row: a word, a sentence or more.
-        groups: a label for each row. Rows of one group are read in order, joined by a space, and share context.
+        groups: a label for each row. Rows of one group are read in order as one text, and share context.
             Without groups each row stands alone.
         layers: Hugging Face's hidden-state numbers, where 0 is the embedding and -1 the top. Default: all.
         pooling: "last" for the state at a row's last token, or "mean" for the mean over its tokens.
         final_norm: whether a causal model's top layer is taken after its final norm.
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far a causal model's window slides over a longer text. Default: half the context.
-        joining: "space", or the "separate" and "brainscore" tokenisations of the published protocols.
+        bos: open each of a causal model's windows with its start token, so that no state is read at position 0, and
+            give a text of one word a leading space. Without it, the model gets only what its tokenizer adds.
+        joining: "written" for spaces where a writer puts them, "space" for one between all rows, or the "separate"
+            and "brainscore" tokenisations of the published protocols. Default: "written", or "space" without `bos`.
         closing_token: whether a masked model's input ends in its separator, as it did in training.
         cache: keep the result on disk, and reuse it for the same weights, tokens and settings.
     """
@@ -54,10 +59,11 @@ def extract(
     if joining == "brainscore" and pooling != "last":
         raise InputError("Brain-Score's tokenisation defines only a row's last token, so it cannot be pooled")
     opening, closing = model.tokenizer.frame
+    if bos and model.causal:
+        opening = start_tokens(model)
     windows: list[Window] = []
-    for passage in tokenize(model.tokenizer, texts, groups, joining):
-        reads = passage.ends - 1 if pooling == "last" else np.arange(len(passage.ids))
-        rows = passage.row_of_token[reads]
+    for passage in tokenize(model.tokenizer, texts, groups, choose_joining(joining, bos), context, bos):
+        reads, rows = (passage.ends - 1, passage.rows) if pooling == "last" else (passage.tokens, passage.row_of_token)
         if model.causal:
             ids = np.concatenate([opening, passage.ids]).astype(np.int32)
             windows += causal_windows(ids, reads + len(opening), rows, context, stride, pinned=len(opening))

@@ -7,8 +7,8 @@ import numpy as np
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
 from jaxalign.readout.probabilities import log_probabilities
-from jaxalign.readout.tokens import tokenize
-from jaxalign.readout.windows import Window, causal_windows, choose_window
+from jaxalign.readout.tokens import JoinedPassage, tokenize_joined
+from jaxalign.readout.windows import Window, causal_windows, choose_window, start_tokens
 
 
 def surprisal(
@@ -18,6 +18,7 @@ def surprisal(
     *,
     bos: bool = True,
     boundary_correction: bool = True,
+    joining: str = "written",
     context: int | None = None,
     stride: int | None = None,
     progress: bool = True,
@@ -27,14 +28,16 @@ def surprisal(
     Args:
         bos: condition a group's first word on the start token. Without it, that word's surprisal is NaN.
         boundary_correction: charge the space between two words to the first, which it ends, and not to the second,
-            whose first token holds it (Pimentel and Meister 2024; Oh and Schuler 2024).
+            whose first token holds it (Pimentel and Meister 2024; Oh and Schuler 2024). Where rows are joined
+            without a space, there is nothing to move.
+        joining: "written" for spaces where a writer puts them, or "space" for one between all rows.
     """
     if not model.causal:
         raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")
     context, stride = choose_window(model, context, stride)
-    opening = _start_tokens(model) if bos else []
+    opening = start_tokens(model) if bos else []
     pinned = len(model.tokenizer.frame[0]) if bos else 0
-    passages = tokenize(model.tokenizer, words, groups)
+    passages = tokenize_joined(model.tokenizer, words, groups, joining)
 
     # Slot t of a passage holds the prediction of its token t. One more slot holds what follows the last token.
     offsets = np.cumsum([0] + [len(passage.ids) + 1 for passage in passages])
@@ -53,23 +56,23 @@ def surprisal(
 
     nats = np.empty(sum(len(passage.rows) for passage in passages))
     for passage, offset in zip(passages, offsets, strict=False):
-        starts = np.append(0, passage.ends[:-1])
-        nats[passage.rows] = -np.add.reduceat(of_token[offset : offset + len(passage.ids)], starts)
+        costs = -of_token[offset : offset + len(passage.ids)]
+        endings = np.zeros(len(passage.rows))
         if boundary_correction:
-            before = of_boundary[offset + starts]
-            if passage.ids[0] not in spaced:
-                before[0] = unspaced_start
-            nats[passage.rows] += before - of_boundary[offset + passage.ends]
+            endings[passage.spaced] = -of_boundary[offset + passage.ends[passage.spaced]]
+            costs[0] += of_boundary[offset] if passage.ids[0] in spaced else unspaced_start
+            np.subtract.at(costs, passage.starts[1:], endings[:-1])
+        nats[passage.rows] = _sum_by_row(passage, costs) + endings
     return nats / np.log(2)
 
 
-def _start_tokens(model: LanguageModel) -> list[int]:
-    if opening := model.tokenizer.frame[0]:
-        return opening
-    for role in ("bos", "eos"):  # without a start token, texts follow the end of the one before
-        if (start := model.tokenizer.special_id(role)) is not None:
-            return [start]
-    raise InputError(f"the tokenizer of {model.name} has no start token: turn bos off")
+def _sum_by_row(passage: JoinedPassage, costs: np.ndarray) -> np.ndarray:
+    """Rows that share a token divide its cost by their numbers of its characters."""
+    count, cut = len(passage.rows), passage.shares > 0
+    early = np.zeros(count)
+    early[cut] = passage.shares[cut] * costs[passage.ends[cut]]
+    owners = np.repeat(np.arange(count), passage.ends - passage.starts)
+    return np.bincount(owners, costs, count) + np.diff(early, prepend=0)
 
 
 def _word_boundaries(model: LanguageModel) -> list[int]:

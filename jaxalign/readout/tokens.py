@@ -9,25 +9,40 @@ import numpy as np
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.models.tokenizer import Tokenizer
+from jaxalign.readout.spacing import JOININGS, is_spaced_word, spaces_after
 
 MOST_CHARACTERS = 100_000_000
-
-# "space" reads a group's rows as running text. The others reproduce published protocols: "separate" tokenises each
-# row by itself, so that it starts with no space; "brainscore" keeps trailing spaces and closes up punctuation.
-JOININGS = ("space", "separate", "brainscore")
 
 
 @dataclasses.dataclass(frozen=True)
 class Passage:
-    """The rows of one group, read as one text."""
+    """Rows of one group, read as one text. A token belongs to the row in which it ends."""
 
     ids: np.ndarray  # [token]
     rows: np.ndarray  # [row], indices into the caller's list
-    ends: np.ndarray  # [row], one past each row's last token
+    starts: np.ndarray  # [row], each row's first token
+    ends: np.ndarray  # [row], one past its last
+
+    @property
+    def tokens(self) -> np.ndarray:
+        """The positions of the rows' tokens."""
+        return np.concatenate(list(map(np.arange, self.starts, self.ends)))
 
     @property
     def row_of_token(self) -> np.ndarray:
-        return np.repeat(self.rows, np.diff(self.ends, prepend=0))
+        """For each of `tokens`."""
+        return np.repeat(self.rows, self.ends - self.starts)
+
+
+@dataclasses.dataclass(frozen=True)
+class JoinedPassage(Passage):
+    """A passage that was tokenised whole, so that one token may run over several rows: " don" in "do", "n't"."""
+
+    text: str
+    stops: np.ndarray  # [row], one past each row's last character
+    spans: np.ndarray  # [token, 2], in characters
+    spaced: np.ndarray  # [row], whether a space follows
+    shares: np.ndarray  # [row], how much of the token at `ends` has been read when the row stops: mostly 0
 
 
 def check_length(characters: int) -> None:
@@ -64,39 +79,90 @@ def check_texts(texts: Iterable[str]) -> list[str]:
 
 
 def tokenize(
-    tokenizer: Tokenizer, texts: Iterable[str], groups: Iterable[Hashable] | None, joining: str = "space"
+    tokenizer: Tokenizer,
+    texts: Iterable[str],
+    groups: Iterable[Hashable] | None,
+    joining: str,
+    context: int,
+    space_lone_words: bool = False,
 ) -> list[Passage]:
-    """Each group's rows as tokens, with no special ones. `joining` is one of `JOININGS`."""
+    """Passages, with no special tokens, in which each row ends where a token does. `joining` is one of `JOININGS`.
+
+    A row that stops inside a token gets a passage of its own, with at least `context` tokens of the text so far.
+    """
     if joining not in JOININGS:
         raise unknown("joining", joining, JOININGS)
+    if joining in ("written", "space"):
+        joined = tokenize_joined(tokenizer, texts, groups, joining, space_lone_words)
+        return [passage for whole in joined for passage in _part_shared_tokens(tokenizer, whole, context)]
     texts = check_texts(texts)
     members = rows_by_group(groups, len(texts))
     if joining == "brainscore":
         return [passage for rows in members for passage in _tokenize_prefixes(tokenizer, texts, rows)]
-    # The ends are stripped, or a lone space would become the token that stands for the row.
-    texts = [text.strip() for text in texts]
-    if joining == "space":
-        return _tokenize_joined(tokenizer, texts, members)
-    alone = _tokenize_joined(tokenizer, texts, rows_by_group(None, len(texts)))
+    alone = tokenize_joined(tokenizer, texts, None, "space")
     pieces = [[alone[row].ids for row in rows] for rows in members]
     return [
-        Passage(np.concatenate(ids), np.array(rows), np.cumsum([len(each) for each in ids]))
+        _consecutive(np.concatenate(ids), rows, list(itertools.accumulate(map(len, ids))))
         for rows, ids in zip(members, pieces, strict=True)
     ]
 
 
-def _tokenize_joined(tokenizer: Tokenizer, texts: list[str], members: list[list[int]]) -> list[Passage]:
-    joined = [" ".join(texts[row] for row in rows) for rows in members]
+def tokenize_joined(
+    tokenizer: Tokenizer,
+    texts: Iterable[str],
+    groups: Iterable[Hashable] | None,
+    joining: str,
+    space_lone_words: bool = False,
+) -> list[JoinedPassage]:
+    """Each group as one text. With `space_lone_words`, a text of one word is spelled as it is in running text."""
+    if joining not in ("written", "space"):
+        raise unknown("joining", joining, ("written", "space"))
+    # The ends are stripped, or a lone space would become the token that stands for the row.
+    texts = [text.strip() for text in check_texts(texts)]
     passages = []
-    for rows, encoding in zip(members, tokenizer.backend.encode_batch(joined, add_special_tokens=False), strict=True):
-        last_characters = np.cumsum([len(texts[row]) + 1 for row in rows]) - 1
-        # Going by where tokens end gives the joining space, when it is a token by itself, to the row after it.
-        ends = np.searchsorted([end for _, end in encoding.offsets], last_characters, side="right")
-        if len(empty := np.flatnonzero(np.diff(ends, prepend=0) == 0)):
-            row = rows[empty[0]]
-            raise InputError(f"row {row} ({texts[row]!r}) gets no token of its own from this model's tokenizer")
-        passages.append(Passage(np.array(encoding.ids, np.int32), np.array(rows), ends))
+    for rows in rows_by_group(groups, len(texts)):
+        pieces = [texts[row] for row in rows]
+        spaced = spaces_after(pieces) if joining == "written" else [True] * len(rows)
+        lone = space_lone_words and len(rows) == 1 and is_spaced_word(pieces[0]) and not tokenizer.adds_space
+        pieces = [f" {piece}" if space else piece for piece, space in zip(pieces, [lone, *spaced], strict=False)]
+        passages.append(_tokenize_pieces(tokenizer, pieces, rows, np.array(spaced)))
     return passages
+
+
+def _tokenize_pieces(tokenizer: Tokenizer, pieces: list[str], rows: list[int], spaced: np.ndarray) -> JoinedPassage:
+    text, stops = "".join(pieces), np.cumsum([len(piece) for piece in pieces])
+    encoding = tokenizer.backend.encode(text, add_special_tokens=False)
+    spans = np.array(encoding.offsets, int).reshape(-1, 2)
+    # Going by where tokens end gives the joining space, when it is a token by itself, to the row after it.
+    ends = np.searchsorted(spans[:, 1], stops, side="right")
+    starts, shares = np.append(0, ends[:-1]), np.zeros(len(rows))
+    for index in np.flatnonzero(~spaced & (ends < len(spans))):
+        first, last = spans[ends[index]]
+        if first < stops[index]:
+            shares[index] = len(text[first : stops[index]].lstrip()) / len(text[first:last].lstrip())
+    if len(empty := np.flatnonzero((starts == ends) & (shares == 0))):
+        row, piece = rows[empty[0]], pieces[empty[0]].strip()
+        raise InputError(f"row {row} ({piece!r}) gets no token of its own from this model's tokenizer")
+    ids = np.array(encoding.ids, np.int32)
+    return JoinedPassage(ids, np.array(rows), starts, ends, text, stops, spans, spaced, shares)
+
+
+def _part_shared_tokens(tokenizer: Tokenizer, passage: JoinedPassage, context: int) -> Iterator[Passage]:
+    """A token that runs on into the next row would give that row away, so the text so far is tokenised anew."""
+    whole = passage.shares == 0
+    yield Passage(passage.ids, passage.rows[whole], passage.starts[whole], passage.ends[whole])
+    for index in np.flatnonzero(~whole):
+        # Twice the context keeps the place where the text is cut out of the window.
+        earliest = passage.starts[index] - 2 * context
+        cut = passage.spans[earliest, 0] if earliest > 0 else 0
+        encoding = tokenizer.backend.encode(passage.text[cut : passage.stops[index]], add_special_tokens=False)
+        before = passage.stops[index - 1] - cut if index else 0
+        starts = np.searchsorted([end for _, end in encoding.offsets], [before], side="right")
+        yield Passage(np.array(encoding.ids, np.int32), passage.rows[[index]], starts, np.array([len(encoding)]))
+
+
+def _consecutive(ids: np.ndarray, rows: list[int], ends: list[int]) -> Passage:
+    return Passage(ids, np.array(rows), np.array([0, *ends[:-1]]), np.array(ends))
 
 
 def _tokenize_prefixes(tokenizer: Tokenizer, texts: list[str], rows: list[int]) -> Iterator[Passage]:
@@ -107,8 +173,8 @@ def _tokenize_prefixes(tokenizer: Tokenizer, texts: list[str], rows: list[int]) 
     for index, prefix in enumerate(prefixes):
         longer = tokenizer.encode(re.sub(r"\s+([.,!?;:])", r"\1", prefix))
         if len(longer) == len(ids) or not np.array_equal(longer[: len(ids)], ids):
-            yield Passage(ids, np.array(rows[start:index]), np.array(ends))
+            yield _consecutive(ids, rows[start:index], ends)
             start, ends = index, []
         ids = longer
         ends.append(len(ids))
-    yield Passage(ids, np.array(rows[start:]), np.array(ends))
+    yield _consecutive(ids, rows[start:], ends)

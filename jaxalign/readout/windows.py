@@ -28,6 +28,16 @@ def choose_window(model: LanguageModel, context: int | None, stride: int | None)
     return context, stride
 
 
+def start_tokens(model: LanguageModel) -> list[int]:
+    """What a causal model reads before a text."""
+    if opening := model.tokenizer.frame[0]:
+        return opening
+    for role in ("bos", "eos"):  # without a start token, texts follow the end of the one before
+        if (start := model.tokenizer.special_id(role)) is not None:
+            return [start]
+    raise InputError(f"the tokenizer of {model.name} has no start or end token: pass bos=False or --nobos")
+
+
 def window_starts(length: int, size: int, stride: int) -> np.ndarray:
     """Every window is full, and the last ends at the text's end."""
     last = max(length - size, 0)
