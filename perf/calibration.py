@@ -1,74 +1,101 @@
-"""Measures, on simulated responses, the false-positive rate of the p-values and the bias of the ceiling.
+"""Measures the default protocol's statistics on simulated studies with a known truth, through `jaxalign.score`.
 
-python -m perf.calibration p-values
-python -m perf.calibration ceilings
+python -m perf.calibration [smooth] [gains] [intervals] [ceilings] [--scale=0.2]
 """
 
 import argparse
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import pandas as pd
-from scipy.signal import lfilter
 
 import jaxalign
-from jaxalign.benchmarks.ceilings import find_ceiling
-from jaxalign.benchmarks.plan import plan_scoring
-from jaxalign.benchmarks.significance import p_values
-from perf.ceiling import simulate_subjects
-from perf.common import DATA
+from perf import studies
 
-TARGETS, PERMUTATIONS, LAYERS = 1000, 199, [3, 6, 12]
+score = functools.partial(jaxalign.score, cache=False, progress=False)
 
 
-def smooth(white: np.ndarray) -> np.ndarray:
-    """Autoregressive noise of variance 1, with r = 0.8 between neighbouring rows."""
-    return lfilter([1], [1, -0.8], np.concatenate([white[:1], 0.6 * white[1:]]), axis=0)
+def repeat(count: float, study: Callable[..., tuple], *arguments: object, **options: object) -> Iterator[tuple]:
+    random = np.random.default_rng(0)
+    return (study(random, *arguments, **options) for _ in range(max(round(count), 2)))
 
 
-def false_positives() -> None:
-    model, random = jaxalign.load_model("openai-community/gpt2"), np.random.default_rng(0)
-    pereira, blank = (
-        pd.read_csv(DATA / name) for name in ("pereira2018/network_mean_243.csv", "blank2014/stimuli.csv")
-    )
-    story = blank[blank["story"] == "MrSticky"]
+def mean_and_error(values: list[float], form: str) -> str:
+    return f"{np.mean(values):{form}} ± {np.std(values, ddof=1) / np.sqrt(len(values)):{form.lstrip('+')}}"
+
+
+def smooth_noise(scale: float) -> None:
+    protocol = jaxalign.Protocol(permutations=199, gains=False, resamples=250)
+    designs = [
+        ("groups of 10", 0.5, 0.8, 0),
+        ("groups of 10", 0.8, 0.8, 0),
+        ("groups of 4", 0.5, 0.8, 0),
+        ("groups of 10", 0.8, 0.3, 0),
+        ("groups of 10", 0.9, 0.95, 0),
+        ("groups of 10", 0, 0, 1),
+        ("groups of 10", 0.8, 0.8, 1),
+        ("unequal groups", 0.8, 0.8, 0),
+        ("scattered passages", 0.8, 0.8, 0),
+        ("scattered rows", 0.8, 0.8, 0),
+        ("one large group", 0.8, 0.8, 0),
+        ("no groups", 0.8, 0.8, 0),
+    ]
+    for design in designs:
+        results = [score(*study, protocol) for study in repeat(20 * scale, studies.unrelated, *design)]
+        r = [result.by_target[result.headline].mean() for result in results]
+        rates = [(result.p <= 0.05).mean() for result in results]
+        name = "{}; features {}, noise {}, offsets {}".format(*design)
+        print(f"{name}: r {mean_and_error(r, '+.3f')}, p <= 0.05 in {mean_and_error(rates, '.1%')}", flush=True)
+
+
+def gains(scale: float) -> None:
     designs = {
-        "Pereira2018, 243 sentences": (pereira["sentence"], pereira["passage"], pereira["story"]),
-        "Blank2014, one story": (story["stimulus"], story["story"], None),
-        "Blank2014, 8 stories": (blank["stimulus"], blank["story"], None),
+        "nothing to add": repeat(500 * scale, studies.beyond_length, 0),
+        "nothing, strong baseline": repeat(500 * scale, studies.beyond_length, 0, 2),
+        "nothing but curved length": repeat(500 * scale, studies.beyond_length, 0, curved=True),
+        "nothing, 100 rows": repeat(500 * scale, studies.beyond_length, 0, layout="groups of 4", rows=100),
+        "nothing, drifting story of 300 targets": repeat(200 * scale, studies.drifting),
+        "nothing, drifting story of one target": repeat(500 * scale, studies.drifting, 1),
+        "a partial r of 0.33": repeat(200 * scale, studies.beyond_length, 0.35),
+        "the same, 768 units": repeat(200 * scale, studies.beyond_length, 0.35, units=768),
+        "the same, one story": repeat(200 * scale, studies.beyond_length, 0.35, layout="one story"),
     }
-    for name, (texts, contexts, folds) in designs.items():
-        features = jaxalign.extract(model, texts, contexts, cache=True, progress=False)[LAYERS]
-        white = random.normal(size=(4, len(contexts), TARGETS))
-        codes = pd.factorize(contexts)[0]
-        noises = {
-            "white": white[0],
-            "offset by group": white[1] + random.normal(size=(codes.max() + 1, TARGETS))[codes],
-            "smooth within groups": np.concatenate([smooth(white[2, codes == code]) for code in np.unique(codes)]),
-            "smooth across groups": smooth(white[3]),
-        }
-        responses = np.hstack(list(noises.values()))
-        benchmark = jaxalign.Benchmark.from_arrays(texts, responses, context=contexts, folds=folds)
-        p = p_values(plan_scoring(benchmark, jaxalign.Protocol(permutations=PERMUTATIONS)), features, progress=False)
-        rates = (p.reshape(len(noises), -1) <= 0.05).mean(axis=1)
-        print(
-            f"{name}:", ", ".join(f"{noise} {rate:.1%}" for noise, rate in zip(noises, rates, strict=True)), flush=True
-        )
+    for name, each in designs.items():
+        rows = [score(*study).gain_frame().iloc[0] for study in each]
+        found, above = [row["gain"] for row in rows], [row["gain_low"] > 0 for row in rows]
+        print(f"{name}: {mean_and_error(found, '+.3f')}, above 0 in {mean_and_error(above, '.1%')}", flush=True)
 
 
-def ceiling_bias() -> None:
-    for rows, subjects, width in ((243, 6, 1340), (1317, 5, 12)):
-        for reliability in (0.05, 0.1, 0.5):
-            benchmark = simulate_subjects(rows, np.repeat(np.arange(subjects), width), reliability)
-            found, true = find_ceiling(plan_scoring(benchmark), cache=False, progress=False).value, reliability**0.5
-            print(
-                f"{rows} rows, {subjects} subjects of {width} targets, reliability {reliability}: "
-                f"ceiling {found:.3f}, true {true:.3f}, bias {found / true - 1:+.0%}",
-                flush=True,
-            )
+def intervals(scale: float) -> None:
+    """The truth is the mean over all studies, and the ideal width that of their spread."""
+    protocol = jaxalign.Protocol(gains=False)
+    for subjects, shared_noise in ((1, 0), (3, 0), (5, 0), (8, 0), (8, 1), (24, 0)):
+        scores, differences = [], []
+        for good, worse, benchmark in repeat(400 * scale, studies.population, subjects, shared_noise):
+            result = score(good, benchmark, protocol)
+            scores.append(result.to_frame().iloc[result.headline][["r", "r_low", "r_high"]].to_numpy(float))
+            compared = jaxalign.compare(result, score(worse, benchmark, protocol))
+            differences.append((compared.difference, compared.low, compared.high))
+        line = f"{subjects} subjects, shared noise {shared_noise}"
+        for name, rows in (("r", scores), ("difference", differences)):
+            value, low, high = np.array(rows).T
+            covered = ((low < value.mean()) & (value.mean() < high)).mean()
+            width = (high - low).mean() / (2 * 1.96 * value.std(ddof=1))
+            line += f"; {name} {value.mean():.3f}: covered {covered:.1%}, {width:.2f} times the ideal width"
+        print(f"{line}, power {(low > 0).mean():.0%}", flush=True)
+
+
+def ceilings(_: float) -> None:
+    from perf.ceiling import ceiling_bias
+
+    ceiling_bias()
 
 
 if __name__ == "__main__":
-    measures = {"p-values": false_positives, "ceilings": ceiling_bias}
+    measures = {"smooth": smooth_noise, "gains": gains, "intervals": intervals, "ceilings": ceilings}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=measures)
-    measures[parser.parse_args().measure]()
+    parser.add_argument("measures", nargs="*", help=f"Of {', '.join(measures)}. Default: all.")
+    parser.add_argument("--scale", type=float, default=1, help="Multiplies the number of studies.")
+    given = parser.parse_args()
+    for measure in given.measures or measures:
+        measures[measure](given.scale)

@@ -17,6 +17,8 @@ CONTENT_FREE = "content-free control"
 SPILL_OVER = 2  # earlier words that may still slow the reading of this one
 
 _MARKED_PLACES = 8
+# The columns of each baseline whose effects may be curved: lengths and frequencies.
+_CURVED = {POSITION_AND_LENGTH: slice(-2, None), WORD_RATE: slice(1, 2), WORD_PROPERTIES: slice(2 * (1 + SPILL_OVER))}
 # In rows. The control's authors searched from 0.1 to 4.8.
 _SMOOTHING_WIDTHS = (0.5, 1.0, 1.7, 2.8, 4.8)
 
@@ -54,6 +56,16 @@ def word_properties(benchmark: Benchmark, language: str) -> np.ndarray:
     in_text, in_sentence = places_in_context(benchmark), places_in_sentence(benchmark)
     positions = [in_text, np.log1p(in_text), in_sentence, in_sentence == 0, np.append(in_sentence[1:], 0) == 0]
     return np.column_stack([with_spill_over(own, benchmark), *positions]).astype(np.float32)
+
+
+def with_hinges(name: str, baseline: np.ndarray) -> np.ndarray:
+    """A named [stimulus, column] baseline whose slopes may change at the tertiles of its lengths and frequencies.
+
+    Without them, features that carry only a curved effect of length would seem to add something.
+    """
+    curved = baseline[:, _CURVED[name]]
+    hinges = [np.maximum(curved - knots, 0) for knots in np.quantile(curved, [1 / 3, 2 / 3], axis=0)]
+    return np.column_stack([baseline, *hinges]).astype(np.float32)
 
 
 def with_spill_over(values: np.ndarray, benchmark: Benchmark) -> np.ndarray:

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jaxalign.benchmarks.estimates import Estimate
 from jaxalign.benchmarks.folder import load_results
-from jaxalign.benchmarks.intervals import interval
 from jaxalign.benchmarks.result import Result
 from jaxalign.errors import InputError, unknown
+
+_ADDED = {"gain": "nested", "surprisal": "surprisal"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,9 +22,11 @@ class Comparison:
     reference: str
     benchmark: str
     protocol: str
-    r: float
+    measure: str  # what is compared, in words
+    r: float  # that measure, for the model
     r_reference: float
-    difference: float  # the model's r less the reference's
+    difference: float  # the model's less the reference's
+    difference_of: str  # "medians" over subjects, or "subjects" for the mean of each one's own difference
     low: float  # the 95% interval of the difference
     high: float
     p: float  # two-sided, against no difference
@@ -32,10 +36,13 @@ class Comparison:
     simulated: bool
 
 
-def compare(result: Result, reference: Result, margin: float | None = None, *, relative: bool = False) -> Comparison:
-    """Compares the headline scores over the same bootstrap draws of subjects and groups.
+def compare(
+    result: Result, reference: Result, margin: float | None = None, *, relative: bool = False, of: str = "r"
+) -> Comparison:
+    """Compares two models over the same draws of subjects and groups.
 
-    With `relative`, `margin` is a share of the reference's r, which is resampled along with the difference.
+    `of` is "r" for the headline scores, "gain" for what the nested layers add to the baseline, or "surprisal" for
+    what surprisal adds. With `relative`, `margin` is a share of the reference's value, whose own uncertainty counts.
     """
     if margin is not None and not 0 < margin < np.inf:
         raise InputError(f"the margin must be a positive number, not {margin}")
@@ -45,37 +52,60 @@ def compare(result: Result, reference: Result, margin: float | None = None, *, r
         raise InputError(
             f"{result.model} and {reference.model} were not scored on the same responses, folds and bootstrap draws"
         )
-    r, r_reference = (float(each.r[each.headline]) for each in (result, reference))
-    draws, reference_draws = (each.draws[each.headline].astype(float) for each in (result, reference))
-    if np.isnan(r - r_reference):
-        raise InputError(f"{result.model if np.isnan(r) else reference.model} has no headline score to compare")
-    difference, differences = r - r_reference, draws - reference_draws
-    low, high = interval(difference, differences)
-    errors = (differences - np.nanmedian(differences))[~np.isnan(differences)]
-    tail = min((difference + errors <= 0).sum(), (difference + errors >= 0).sum())
+    (measure, own), (other_measure, other) = (_measured(each, of) for each in (result, reference))
+    if measure != other_measure:
+        raise InputError(f"{result.model} has the {measure}, but {reference.model} the {other_measure}")
+    difference = own - other
+    errors = (difference.draws - np.nanmedian(difference.draws))[~np.isnan(difference.draws)]
+    tail = min((difference.value + errors <= 0).sum(), (difference.value + errors >= 0).sum())
 
     equivalent = not_worse = None
     if margin is not None:
-        drawn_margin = margin * np.abs(reference_draws) if relative else margin
-        margin = margin * abs(r_reference) if relative else margin
-        not_worse = bool(interval(difference + margin, differences + drawn_margin, 0.9)[0] > 0)
-        equivalent = not_worse and bool(interval(difference - margin, differences - drawn_margin, 0.9)[1] < 0)
+        share = margin * np.sign(other.value) if relative else 0
+        margin = margin * abs(other.value) if relative else margin
+        above = dataclasses.replace(own.minus(other, 1 - share), value=difference.value + margin)
+        below = dataclasses.replace(own.minus(other, 1 + share), value=difference.value - margin)
+        not_worse = above.bounds(0.9)[0] > 0
+        equivalent = not_worse and below.bounds(0.9)[1] < 0
+    low, high = difference.bounds()
     return Comparison(
-        result.model,
-        reference.model,
-        result.benchmark,
-        result.protocol,
-        r,
-        r_reference,
-        difference,
-        float(low),
-        float(high),
-        float(min(2 * (tail + 1) / (len(errors) + 1), 1)),
-        margin,
-        equivalent,
-        not_worse,
-        result.record["simulated"],
+        model=result.model,
+        reference=reference.model,
+        benchmark=result.benchmark,
+        protocol=result.protocol,
+        measure=measure,
+        r=own.value,
+        r_reference=other.value,
+        difference=difference.value,
+        difference_of="subjects" if difference.subjects else "medians",
+        low=low,
+        high=high,
+        p=float(min(2 * (tail + 1) / (len(errors) + 1), 1)),
+        margin=margin,
+        equivalent=equivalent,
+        not_worse=not_worse,
+        simulated=result.record["simulated"],
     )
+
+
+def _measured(result: Result, of: str) -> tuple[str, Estimate]:
+    """What is compared, in words, and its estimate."""
+    if of == "r":
+        measure, estimate = f"headline {result.metric}", result.score_estimate(result.headline)
+    elif of in _ADDED:
+        added = [gain.added for gain in result.gains]
+        what = "the nested layer" if of == "gain" else "surprisal"
+        if _ADDED[of] not in added:
+            needs = "gains" if of == "gain" else "gains, reading times and a causal model"
+            raise InputError(f"{result.model} has no gain of {what}, which needs the grouped protocol with {needs}")
+        index = added.index(_ADDED[of])
+        measure = f"{result.gain_measure} of {what} beyond {result.gains[index].baseline}"
+        estimate = result.gain_estimate(index)
+    else:
+        raise unknown("measure", of, ["r", *_ADDED])
+    if np.isnan(estimate.value):
+        raise InputError(f"{result.model} has no {measure} to compare")
+    return measure, estimate
 
 
 def compare_folder(

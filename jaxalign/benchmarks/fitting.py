@@ -54,7 +54,6 @@ def fit_part(
     protocol: Protocol,
     cells: np.ndarray | None,
     progress: bool,
-    unit_weights: np.ndarray | None = None,
     only_folds: Sequence[int] | None = None,
 ) -> PartFit:
     """`features` is [layer, the part's row, unit] and `responses` [the part's row, its target]."""
@@ -71,7 +70,6 @@ def fit_part(
             equal_groups=bool(protocol.equal_groups),
             standardize=protocol.standardize,
             cells=cells,
-            unit_weights=unit_weights,
             only_folds=only_folds,
             progress=progress,
         )

@@ -1,10 +1,11 @@
 """Which rows are held out together, for which targets."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from jaxalign.benchmarks import layouts, smoothness
 from jaxalign.benchmarks.benchmark import Benchmark
 from jaxalign.benchmarks.parts import FEWEST_TEST_ROWS, Part, repeat_codes, row_groups
 from jaxalign.benchmarks.protocols import Protocol
@@ -14,8 +15,16 @@ from jaxalign.encoding.similarity import check_shape
 from jaxalign.encoding.splits import members_of
 from jaxalign.errors import InputError, unknown
 
-# Without groups, a subject's coverage is judged on this many stretches of the text.
-_STRETCHES = 20
+_NoiseOf = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from rows and targets to a sample of their responses
+
+_NO_GROUPS = (
+    "There are no groups to hold out whole, so the folds are contiguous blocks with a gap around each. To name them, "
+    "give --fold_column or --context_column (in Python, folds= or context=)."
+)
+_FEW_GROUPS = (
+    "A subject has too few groups to hold out whole, so the folds are contiguous blocks with a gap around each. "
+    "--fold_column names finer groups."
+)
 
 
 def plan_parts(benchmark: Benchmark, responses: Responses, protocol: Protocol) -> list[Part]:
@@ -28,7 +37,13 @@ def plan_parts(benchmark: Benchmark, responses: Responses, protocol: Protocol) -
     leaders = [targets[0] for targets in members]
     led = dataclasses.replace(benchmark, subjects=benchmark.subjects[leaders])
     included = ~np.isin(led.subjects, protocol.excluded_subjects)
-    make = _subject_parts if protocol.metric else _group_parts if protocol.splitter == "groups" else splitter_parts
+
+    def all_targets(own_leaders: np.ndarray) -> np.ndarray:
+        return np.sort(np.concatenate([members[leader] for leader in own_leaders]))
+
+    def noise_of(rows: np.ndarray, own_leaders: np.ndarray) -> np.ndarray:
+        return smoothness.sample_noise(benchmark, responses, rows, all_targets(own_leaders))
+
     parts: list[Part] = []
     for experiment in np.unique(experiment_of_row):
         rows = np.flatnonzero(experiment_of_row == experiment)
@@ -37,9 +52,16 @@ def plan_parts(benchmark: Benchmark, responses: Responses, protocol: Protocol) -
         rows, present = rows[answered], present[answered]
         if protocol.complete_targets:
             present &= present.all(axis=0)[None]
-        for part in make(led, protocol, rows, present) if present.any() else ():
-            targets = np.sort(np.concatenate([members[leader] for leader in part.targets]))
-            parts.append(dataclasses.replace(part, targets=targets, experiment=int(experiment)))
+        if not present.any():
+            continue
+        if protocol.metric:
+            own_parts = _subject_parts(led, protocol, rows, present)
+        elif protocol.splitter == "groups":
+            own_parts = _group_parts(led, protocol, rows, present, noise_of)
+        else:
+            own_parts = splitter_parts(led, protocol, rows, present)
+        for part in own_parts:
+            parts.append(dataclasses.replace(part, targets=all_targets(part.targets), experiment=int(experiment)))
     if protocol.metric:
         for part in parts:
             check_shape(protocol.metric, len(part.rows), len(part.targets))
@@ -55,14 +77,18 @@ def plan_parts(benchmark: Benchmark, responses: Responses, protocol: Protocol) -
     return parts
 
 
-def _group_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray) -> Iterator[Part]:
+def _group_parts(
+    benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray, noise_of: _NoiseOf
+) -> Iterator[Part]:
     """Folds of whole groups. Subjects with too few groups get contiguous blocks, with those who read the same text."""
     order = np.argsort(benchmark.stimulus_of_row[rows], kind="stable")
     rows, present = rows[order], present[order]
     all_groups = row_groups(benchmark, protocol)
     groups = np.zeros(len(rows), int) if all_groups is None else np.unique(all_groups[rows], return_inverse=True)[1]
     if protocol.test_groups:
-        yield _held_out_part(benchmark, protocol, rows, present, groups)
+        targets = np.flatnonzero(present.any(axis=0))
+        order, reach = _run_on(benchmark, protocol, rows, targets, groups, noise_of)
+        yield _held_out_part(benchmark, protocol, rows[order], targets, groups[order], reach)
         return
     enough = groups.max() + 1 >= protocol.folds
     if not enough and protocol.fold_grouping in benchmark.groupings:
@@ -70,8 +96,8 @@ def _group_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, pre
             f"{benchmark.name} has {groups.max() + 1} fold groups, and {protocol.folds} folds need at least "
             f"{protocol.folds}; give a finer fold column, or none for contiguous blocks"
         )
-    fold_of_row = _deal_groups(groups, protocol)
-    stretches = groups if all_groups is not None else np.arange(len(rows)) * _STRETCHES // len(rows)
+    fold_of_row = layouts.deal_groups(groups, protocol.folds, protocol.seed)
+    stretches = groups if all_groups is not None else np.arange(len(rows)) * layouts.STRETCHES // len(rows)
 
     # A subject who lacks a few runs still has whole ones held out.
     fewest_groups = 1 if benchmark.scans and enough else protocol.folds
@@ -81,7 +107,7 @@ def _group_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, pre
         seen = present[:, targets].any(axis=1)
         usable_folds = (np.bincount(fold_of_row[seen]) >= FEWEST_TEST_ROWS).sum()
         if seen.sum() >= protocol.folds * FEWEST_TEST_ROWS:
-            by_group = len(np.unique(groups[seen])) >= fewest_groups and usable_folds >= 3
+            by_group = len(np.unique(groups[seen])) >= fewest_groups and usable_folds >= layouts.FEWEST_FOLDS
             key = None if by_group else np.unique(stretches[seen]).tobytes()
             targets_by_text.setdefault(key, []).extend(targets)
 
@@ -89,16 +115,33 @@ def _group_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, pre
         targets = np.sort(members)
         seen = present[:, targets].any(axis=1)
         if key is None:
-            tests = [fold_of_row[seen] == fold for fold in np.unique(fold_of_row[seen])]
-            yield Part(
-                rows[seen], targets, [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests], groups[seen]
-            )
+            order, reach = _run_on(benchmark, protocol, rows[seen], targets, groups[seen], noise_of)
+            yield layouts.by_groups(rows[seen][order], targets, groups[seen][order], reach, protocol)
         else:
-            yield _contiguous_part(rows[seen], targets, protocol)
+            reach = smoothness.reach(noise_of(rows[seen], targets), layouts.widest_gap(seen.sum(), protocol))
+            yield layouts.by_blocks(
+                rows[seen], targets, reach, protocol, _NO_GROUPS if all_groups is None else _FEW_GROUPS
+            )
+
+
+def _run_on(
+    benchmark: Benchmark,
+    protocol: Protocol,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    groups: np.ndarray,
+    noise_of: _NoiseOf,
+) -> tuple[np.ndarray, int]:
+    """The order in which the rows were recorded, and for how many of them the noise runs on into the next group."""
+    if benchmark.scans is None:  # a story's runs are recorded apart
+        noise = noise_of(rows, targets)
+        if (order := smoothness.order_across_borders(benchmark, rows, noise, groups)) is not None:
+            return order, smoothness.reach(noise[order], layouts.widest_gap(len(rows), protocol))
+    return np.arange(len(rows)), 0
 
 
 def _held_out_part(
-    benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray, groups: np.ndarray
+    benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, reach: int
 ) -> Part:
     """One fold, which tests on the named groups, or on those that hold the named contexts."""
     roles = [role for role in (protocol.fold_grouping, "context") if role in benchmark.groupings]
@@ -113,11 +156,17 @@ def _held_out_part(
     if tested.all() or tested.sum() < FEWEST_TEST_ROWS:
         raise InputError(f"the test groups hold {tested.sum():,} of the {len(rows):,} rows with responses")
     repeats = repeat_codes(benchmark)[rows]
-    trained = ~np.isin(repeats, repeats[tested]) & ~tested
+    apart = layouts.away_from(tested, reach)
+    if apart.sum() < 2 * FEWEST_TEST_ROWS and reach:
+        raise InputError(
+            f"the responses run on for {reach} rows, and hardly any lie that far from a test group: name test groups "
+            "that were recorded together"
+        )
+    trained = ~np.isin(repeats, repeats[tested]) & apart
     if len(np.unique(groups[trained])) == 1:
         # One group cannot be left out of itself, so blocks of it are.
         groups = np.where(trained, (np.cumsum(trained) - 1) * protocol.folds // trained.sum(), protocol.folds)
-    return Part(rows, np.flatnonzero(present.any(axis=0)), [(np.flatnonzero(~tested), np.flatnonzero(tested))], groups)
+    return Part(rows, targets, [(np.flatnonzero(apart), np.flatnonzero(tested))], groups)
 
 
 def _subject_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray) -> Iterator[Part]:
@@ -142,24 +191,3 @@ def _without_repeats(part: Part, repeats: np.ndarray, benchmark: Benchmark) -> P
                 + ("give the repeats one run name, so that they are averaged" if benchmark.scans else remedy)
             )
     return dataclasses.replace(part, folds=folds)
-
-
-def _deal_groups(groups: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """[row] folds of nearly equal size: largest group first, equals in a seeded order, each to the lightest fold."""
-    sizes = np.bincount(groups)
-    # NumPy promises never to change the legacy generator's stream, and the folds must not change either.
-    shuffled = np.random.RandomState(protocol.seed).permutation(len(sizes))
-    fold_of_group, loads = np.empty(len(sizes), int), np.zeros(protocol.folds, int)
-    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        fold_of_group[group] = loads.argmin()
-        loads[fold_of_group[group]] += sizes[group]
-    return fold_of_group[groups]
-
-
-def _contiguous_part(rows: np.ndarray, targets: np.ndarray, protocol: Protocol) -> Part:
-    places = np.arange(len(rows))
-    blocks = places * protocol.folds // len(rows)
-    gap = min(protocol.gap, max(len(rows) // protocol.folds // 4, 1))
-    tests = [places[blocks == block] for block in range(protocol.folds)]
-    folds = [(places[(places < test[0] - gap) | (places > test[-1] + gap)], test) for test in tests]
-    return Part(rows, targets, folds, blocks, contiguous=True)

@@ -1,23 +1,51 @@
 """The bootstrap over subjects and groups together. Subjects share the stimuli, so one draw of groups serves all."""
 
+import dataclasses
 import functools
-import warnings
 from collections.abc import Sequence
 
 import jax
 import numpy as np
-import scipy.special
 
 from jaxalign.benchmarks.aggregate import mean_over_parts, median_present
+from jaxalign.benchmarks.estimates import FEWEST_SUBJECTS, BySubject, t_over_z
 from jaxalign.benchmarks.fitting import PartFit
+from jaxalign.benchmarks.layouts import STRETCHES
 from jaxalign.benchmarks.parts import Part
 from jaxalign.encoding.bootstrap import draw_counts, observed_sums, resampled_r
-from jaxalign.encoding.responses import Responses, take
+from jaxalign.encoding.responses import Responses
 from jaxalign.encoding.tiling import run_jobs
 
-_STRETCHES_PER_PART = 20
 _TILE_TARGETS = 128
 _TILE_DRAWS = 125
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupDraws:
+    """Each subject's scores when the groups are drawn again, with replacement."""
+
+    values: np.ndarray  # [score, draw, subject]
+    groups: int  # how many there are in all
+    groups_of_subject: np.ndarray  # [subject]: 0 for one who was not scored
+    fitted: bool  # so that the draws leave out how each row also trains the other folds
+    subject_picks: np.ndarray  # [draw, scored subject]: the scored subjects, drawn with replacement
+
+    def over_subjects(
+        self, r: np.ndarray, by_subject: np.ndarray, published: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """[score, draw] for the median `r` over subjects; and, for a t interval, the draws that it is made from."""
+        scored = np.flatnonzero(self.groups_of_subject)
+        if published or len(scored) < FEWEST_SUBJECTS:
+            values = self.values[..., scored]
+            for place, subject in enumerate(scored if self.fitted else []):
+                values[..., place] = widen(values[..., place], self.groups_of_subject[subject])
+            return median_present(np.take_along_axis(values, self.subject_picks[None], axis=-1)), None
+        values = self.values * np.float32(_refitting_factor(self.groups) if self.fitted else 1)
+        draws = [
+            BySubject(scores, own, self.groups).t_draws(median, median=True)
+            for median, scores, own in zip(r, by_subject, values, strict=True)
+        ]
+        return np.array(draws, np.float32), values
 
 
 def resampling_cells(parts: Sequence[Part], groups: np.ndarray | None, targets: int) -> list[np.ndarray]:
@@ -28,21 +56,23 @@ def resampling_cells(parts: Sequence[Part], groups: np.ndarray | None, targets: 
     most = int(np.clip(500_000 // targets, 25, 200))
     cells: list[np.ndarray] = [np.zeros(0, int)] * len(parts)
     used = 0
-    for experiment, ungrouped in {(part.experiment, part.contiguous or groups is None): None for part in parts}:
-        members = [
-            index
-            for index, part in enumerate(parts)
-            if (part.experiment, part.contiguous or groups is None) == (experiment, ungrouped)
-        ]
+
+    def kind(part: Part) -> tuple[int, bool, bool]:
+        return part.experiment, part.contiguous, bool(part.stretch) or groups is None
+
+    for own_kind in dict.fromkeys(map(kind, parts)):
+        members = [index for index, part in enumerate(parts) if kind(part) == own_kind]
+        ungrouped = own_kind[2]
         rows = np.array(list(dict.fromkeys(row for index in members for row in parts[index].rows.tolist())))
         label_of_row = np.zeros(rows.max() + 1, int)
         if ungrouped and len(folds := parts[members[0]].folds) == 1 and len(folds[0][0]):
             # Rows that are never tested keep the first label, and add nothing to it.
             tested = parts[members[0]].rows[folds[0][1]]
-            label_of_row[tested] = np.arange(len(tested)) * min(_STRETCHES_PER_PART, len(tested)) // len(tested)
+            label_of_row[tested] = np.arange(len(tested)) * min(STRETCHES, len(tested)) // len(tested)
         elif ungrouped:
-            shortest = min(len(parts[index].rows) for index in members)
-            label_of_row[rows] = np.arange(len(rows)) * min(_STRETCHES_PER_PART, shortest) // shortest
+            shortest = min((parts[index] for index in members), key=lambda part: len(part.rows))
+            count = min(STRETCHES, len(shortest.rows) // max(shortest.stretch, 1))
+            label_of_row[rows] = np.arange(len(rows)) * count // len(shortest.rows)
         else:
             assert groups is not None
             # Numbering the groups fold by fold keeps those that are drawn as one in the same fold.
@@ -62,26 +92,27 @@ def bootstrap(
     parts: Sequence[Part],
     fits: Sequence[PartFit],
     cells: Sequence[np.ndarray],
-    responses: Responses,
+    responses: Sequence[Responses],
     subject_codes: np.ndarray,
     resamples: int,
     seed: int,
-) -> np.ndarray:
-    """[score, draw] aggregated scores. The draws depend on the data and seed alone, so they pair across models."""
+) -> GroupDraws:
+    """`responses` are each part's own. The draws depend on the data and seed alone, so they pair across models."""
     random = np.random.default_rng(seed)
     draws = -(-resamples // _TILE_DRAWS) * _TILE_DRAWS
     counts = draw_cells(random, parts, cells, draws)
     observed = [
-        observed_sums(take(responses, part.rows, part.targets), part.folds, own_cells, fit.fold_cells)
-        for part, fit, own_cells in zip(parts, fits, cells, strict=True)
+        observed_sums(own_responses, part.folds, own_cells, fit.fold_cells)
+        for part, fit, own_cells, own_responses in zip(parts, fits, cells, responses, strict=True)
     ]
 
     subjects = np.unique(np.concatenate([subject_codes[part.targets] for part in parts]))
-    by_subject = np.empty((len(fits[0].r), draws, len(subjects)), np.float32)
+    by_subject = np.full((len(fits[0].r), draws, subject_codes.max() + 1), np.nan, np.float32)
+    groups_of_subject = np.zeros(subject_codes.max() + 1, int)
     width = min(_TILE_TARGETS, np.bincount(subject_codes).max())
 
-    def for_subject(position: int) -> None:
-        targets = np.flatnonzero(subject_codes == subjects[position])
+    def for_subject(subject: int) -> None:
+        targets = np.flatnonzero(subject_codes == subject)
         inputs, columns, groups = [], [], set()
         for part, fit, sums in zip(parts, fits, observed, strict=True):
             own = np.flatnonzero(np.isin(part.targets, targets))
@@ -97,11 +128,13 @@ def bootstrap(
                 np.concatenate([resampled_r(own_counts[:, chunk], *tile) for tile in arrays], axis=-1)[..., :count]
                 for own_counts, arrays, count in inputs
             ]
-            by_subject[:, chunk, position] = median_present(mean_over_parts(values, columns, len(targets)))
-        by_subject[..., position] = widen(by_subject[..., position], len(groups))
+            by_subject[:, chunk, subject] = median_present(mean_over_parts(values, columns, len(targets)))
+        groups_of_subject[subject] = len(groups)
 
-    run_jobs((functools.partial(for_subject, position) for position in range(len(subjects))), len(subjects))
-    return draw_subjects(random, by_subject)[:, :resamples]
+    run_jobs((functools.partial(for_subject, subject) for subject in subjects), len(subjects))
+    tested = np.unique(np.concatenate([fit.fold_cells[fit.fold_cells >= 0] for fit in fits]))
+    picks = random.integers(len(subjects), size=(draws, len(subjects)))
+    return GroupDraws(by_subject[:, :resamples], len(tested), groups_of_subject, True, picks[:resamples])
 
 
 def draw_cells(
@@ -117,29 +150,16 @@ def draw_cells(
     return counts
 
 
-def draw_subjects(random: np.random.Generator, by_subject: np.ndarray) -> np.ndarray:
-    """From [score, draw, subject] to [score, draw]: the median over subjects drawn with replacement."""
-    _, draws, subjects = by_subject.shape
-    return median_present(np.take_along_axis(by_subject, random.integers(subjects, size=(1, draws, subjects)), axis=-1))
-
-
 def widen(draws: np.ndarray, groups: int) -> np.ndarray:
-    """Spreads one subject's [score, draw] values to what resampling fixed predictions leaves out.
+    """Spreads one subject's [score, draw] values. Percentiles over few groups are too tight, as z is beside t."""
+    middle = median_present(draws)[:, None]
+    return middle + _refitting_factor(groups) * t_over_z(max(groups - 2, 1)) * (draws - middle)
 
-    Any two rows of different folds meet twice, each as the other's training row, which near r = 0 doubles the
-    variance. And percentiles over few groups are too tight, as a z interval is beside Student's t.
+
+def _refitting_factor(groups: int) -> float:
+    """What resampling fixed predictions leaves out of a score's standard error.
+
+    Any two rows of different folds meet twice, each as the other's training row, which near r = 0 doubles the variance.
     """
     freedom = max(groups - 2, 1)  # as for a correlation over that many points
-    factor = np.sqrt(2 * (freedom + 2) / freedom) * scipy.special.stdtrit(freedom, 0.975) / scipy.special.ndtri(0.975)
-    middle = median_present(draws)[:, None]
-    return middle + factor * (draws - middle)
-
-
-def interval(estimate: np.ndarray | float, draws: np.ndarray, level: float = 0.95) -> np.ndarray:
-    """[..., 2] percentiles of the draws, moved to be about the estimate: repeating rows biases r towards 0."""
-    if not draws.size:
-        return np.full((*np.shape(estimate), 2), np.nan)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN slice")
-        low, middle, high = np.nanquantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=-1)
-    return np.stack([estimate + low - middle, estimate + high - middle], axis=-1)
+    return float(np.sqrt(2 * (freedom + 2) / freedom))

@@ -23,6 +23,8 @@ class Part:
     groups: np.ndarray  # [row]: what is left out together when choosing the penalty
     contiguous: bool = False  # the folds are blocks of neighbouring rows, not groups
     experiment: int = 0
+    stretch: int = 0  # if groups are not independent: how many neighbouring rows are resampled or permuted as one
+    notes: tuple[str, ...] = ()  # why the folds are not the usual ones
 
 
 def row_groups(benchmark: Benchmark, protocol: Protocol) -> np.ndarray | None:

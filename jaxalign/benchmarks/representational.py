@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxalign.benchmarks import aggregate, baselines
 from jaxalign.benchmarks.fitting import PartFit, unfitted
-from jaxalign.benchmarks.intervals import draw_cells, draw_subjects
+from jaxalign.benchmarks.intervals import GroupDraws, draw_cells
 from jaxalign.benchmarks.plan import Plan
 from jaxalign.benchmarks.result import Label
 from jaxalign.benchmarks.rivals import Fits
@@ -27,8 +27,8 @@ def compare_representations(
     cells: Sequence[np.ndarray],
     subject_codes: np.ndarray,
     progress: bool,
-) -> tuple[Fits, np.ndarray]:
-    """Each part is one subject's, and its score stands for all of its targets. Also returns [score, draw]."""
+) -> tuple[Fits, GroupDraws]:
+    """Each part is one subject's, and its score stands for all of its targets."""
     benchmark, protocol, metric = plan.benchmark, plan.protocol, plan.protocol.metric
     assert metric is not None
     random = np.random.default_rng(protocol.seed)
@@ -70,10 +70,15 @@ def compare_representations(
         for members in alike.values():
             compare_subjects(members)
     subjects = np.array([subject_codes[part.targets[0]] for part in plan.parts])
-    by_subject = [aggregate.mean_present(values[subjects == each, :, 1:], axis=0) for each in np.unique(subjects)]
+    by_subject = np.full((len(labels), protocol.resamples, subject_codes.max() + 1), np.nan, np.float32)
+    groups, groups_of_subject = len(np.unique(np.concatenate(cells))), np.zeros(subject_codes.max() + 1, int)
+    for subject in (scored := np.unique(subjects)):
+        by_subject[..., subject] = aggregate.mean_present(values[subjects == subject, :, 1:], axis=0)
+        groups_of_subject[subject] = groups
+    picks = random.integers(len(scored), size=(protocol.resamples, len(scored)))
     fits: list[PartFit] = [
         unfitted(np.repeat(own[:, :1], len(part.targets), axis=1)) for own, part in zip(values, plan.parts, strict=True)
     ]
     notes = [f"Nothing is fitted: each score is {metric.upper()} over all of a subject's targets."]
     notes += ["Pairs of rows within one context, or a fifth of the only one, are left out."] * apart
-    return Fits(labels, [], fits, notes), draw_subjects(random, np.stack(by_subject, axis=-1))
+    return Fits(labels, fits, notes), GroupDraws(by_subject, groups, groups_of_subject, False, picks)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks.intervals import interval
+from jaxalign.benchmarks.estimates import BySubject, Estimate, interval, interval_of_r
 from jaxalign.benchmarks.protocols import SIMILARITIES
 from jaxalign.files import read_fields, write_fields
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PARTIAL_R = "partial r"
+R_DIFFERENCE = "r difference"  # version 1's gain: r with the addition, less the baseline's r
 
 
 class Label(NamedTuple):
@@ -43,7 +45,7 @@ class Result:
     by_target: np.ndarray = dataclasses.field(repr=False)  # [score, target]
     by_fold: np.ndarray = dataclasses.field(repr=False)  # [score, experiment, fold, target]
     gains: list[Gain] = dataclasses.field(repr=False)
-    gain: np.ndarray = dataclasses.field(repr=False)  # [gain]: r with the addition, less the baseline's r
+    gain: np.ndarray = dataclasses.field(repr=False)  # [gain]: what is added to the baseline, by `gain_measure`
     gain_draws: np.ndarray = dataclasses.field(repr=False)  # [gain, draw], paired with `draws`
     gain_by_subject: np.ndarray = dataclasses.field(repr=False)  # [gain, subject]
     gain_by_target: np.ndarray = dataclasses.field(repr=False)  # [gain, target]
@@ -56,6 +58,11 @@ class Result:
     targets: np.ndarray = dataclasses.field(repr=False)  # [target], their names
     folds: list[dict[str, Any]] = dataclasses.field(repr=False)  # the rows of `fold_frame`
     record: dict[str, Any] = dataclasses.field(repr=False)  # settings, versions and hashes
+    gain_measure: str = dataclasses.field(default=R_DIFFERENCE, repr=False)
+    # Where intervals are t intervals over subjects, what they are made from: see `BySubject`.
+    subject_draws: np.ndarray | None = dataclasses.field(default=None, repr=False)  # [score, draw, subject]
+    gain_subject_draws: np.ndarray | None = dataclasses.field(default=None, repr=False)  # [gain, draw, subject]
+    drawn_groups: int = dataclasses.field(default=0, repr=False)
 
     @property
     def ceiling(self) -> float:
@@ -69,9 +76,22 @@ class Result:
         estimator = self.record["protocol"]["estimator"]
         return estimator if estimator in SIMILARITIES else "r"
 
+    def score_estimate(self, index: int) -> Estimate:
+        """The score of `labels[index]`, with its uncertainty."""
+        return self._estimate(index, self.r, self.draws, self.by_subject, self.subject_draws)
+
+    def gain_estimate(self, index: int) -> Estimate:
+        return self._estimate(index, self.gain, self.gain_draws, self.gain_by_subject, self.gain_subject_draws)
+
+    def _estimate(
+        self, index: int, values: np.ndarray, draws: np.ndarray, scores: np.ndarray, subject_draws: np.ndarray | None
+    ) -> Estimate:
+        subjects = None if subject_draws is None else BySubject(scores[index], subject_draws[index], self.drawn_groups)
+        return Estimate(float(values[index]), draws[index].astype(float), subjects)
+
     def to_frame(self) -> pd.DataFrame:
         """One row for each layer, for the nested choice of layer, and for each baseline."""
-        low, high = interval(self.r, self.draws).T
+        low, high = interval_of_r(self.r, self.draws).T
         return self._identify(self._labels()).assign(
             r=self.r,
             r_low=low,
@@ -86,18 +106,20 @@ class Result:
         )
 
     def gain_frame(self) -> pd.DataFrame:
-        """One row for each addition to a baseline, with the paired interval of its gain."""
-        low, high = interval(self.gain, self.gain_draws).T
+        """One row for each addition to a baseline, with the interval of its gain."""
+        partial = self.gain_measure == PARTIAL_R
+        low, high = (interval_of_r if partial else interval)(self.gain, self.gain_draws).T
         names = [label.name for label in self.labels]
         alone = self.r[[names.index(gain.baseline) for gain in self.gains]]
-        return self._identify(pd.DataFrame(self.gains, columns=Gain._fields)).assign(
+        frame = self._identify(pd.DataFrame(self.gains, columns=Gain._fields)).assign(
+            measure=self.gain_measure,
             r_baseline=alone,
-            r_joint=alone + self.gain,
             gain=self.gain,
             gain_low=low,
             gain_high=high,
             simulated=self.record["simulated"],
         )
+        return frame if partial else frame.assign(r_joint=alone + self.gain)
 
     def experiment_frame(self) -> pd.DataFrame:
         rows = self._labels().merge(pd.DataFrame({"experiment": self.experiments}), how="cross")
@@ -113,6 +135,8 @@ class Result:
         """One row for each target, with a column of r for each score, and its gains, ceiling and p-value if any."""
         columns = {label.name: values for label, values in zip(self.labels, self.by_target, strict=True)}
         columns |= {f"gain of {gain.added}": row for gain, row in zip(self.gains, self.gain_by_target, strict=True)}
+        if self.gains:
+            columns["gain_measure"] = np.full(len(self.targets), self.gain_measure)
         extras = {"ceiling": self.ceiling_by_target, "p": self.p, "q": self.q}
         columns |= {name: values for name, values in extras.items() if not np.isnan(values).all()}
         frame = pd.DataFrame({"subject": self.subjects[self.subject_of_target], "target": self.targets, **columns})

@@ -1,4 +1,4 @@
-"""Everything that is scored on one benchmark: the layers, the baselines, and the two together."""
+"""Everything that is scored on one benchmark: the layers, the baselines, and what the one adds to the other."""
 
 import dataclasses
 import functools
@@ -9,10 +9,11 @@ import numpy as np
 
 from jaxalign.benchmarks import baselines
 from jaxalign.benchmarks.fitting import PartFit, correlate_part, fit_part
-from jaxalign.benchmarks.gains import fit_jointly
+from jaxalign.benchmarks.gains import beyond_baseline
 from jaxalign.benchmarks.plan import Plan
 from jaxalign.benchmarks.predictors import Source, word_surprisal
 from jaxalign.benchmarks.result import Gain, Label
+from jaxalign.encoding.responses import Responses
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
@@ -20,12 +21,12 @@ MOST_CONTROL_ROWS = 2500
 
 @dataclasses.dataclass(frozen=True)
 class Fits:
-    """The scores of each part run over `labels`, and then over the joint models of `gains`."""
-
     labels: list[Label]
-    gains: list[Gain]
-    parts: list[PartFit]
+    parts: list[PartFit]  # their scores run over `labels`
     notes: list[str]
+    gains: list[Gain] = dataclasses.field(default_factory=list)
+    gain_parts: list[PartFit] = dataclasses.field(default_factory=list)  # their scores run over `gains`
+    gain_responses: list[Responses] = dataclasses.field(default_factory=list)  # each part's, less the baseline
 
 
 def fit_all(
@@ -39,12 +40,11 @@ def fit_all(
 ) -> Fits:
     benchmark, protocol = plan.benchmark, plan.protocol
     simple = dict([baselines.simplest(benchmark)])
-    with_surprisal = None
+    bits = None
     if benchmark.reading_times and protocol.fits_gains:
         simple[baselines.WORD_PROPERTIES] = baselines.word_properties(benchmark, protocol.language)
         if model.causal:
             bits = baselines.with_spill_over(word_surprisal(model, plan, cache, progress)[:, None], benchmark)
-            with_surprisal = np.hstack([simple[baselines.WORD_PROPERTIES], bits], dtype=np.float32)
     strongest = list(simple)[-1]
     leaky = baselines.folds_cut_contexts(benchmark, plan.parts)
     control = leaky and sum(len(part.rows) ** 3 for part in plan.parts) <= MOST_CONTROL_ROWS**3
@@ -57,9 +57,9 @@ def fit_all(
     labels += [Label("nested", "nested")] * protocol.nested
     labels += [Label("baseline", name) for name in [*simple, *[baselines.CONTENT_FREE] * control]]
     gains = [Gain("nested", strongest)] * protocol.fits_gains
-    gains += [Gain("surprisal", strongest)] * (with_surprisal is not None)
+    gains += [Gain("surprisal", strongest)] * (bits is not None)
 
-    fitted = []
+    fitted, gain_parts, gain_responses = [], [], []
     for part, own_cells in zip(plan.parts, cells, strict=True):
         own_features = plan.at_rows(features, part)
         setting: dict[str, Any] = {
@@ -74,14 +74,20 @@ def fit_all(
         scores[1:1] = [scores[0].best()] * protocol.nested
         if control:
             scores.append(fit(baselines.content_free(benchmark, part), protocol=control_protocol).best())
-        if protocol.fits_gains:
-            columns = plan.at_rows(simple[strongest][None], part)[0]
-            scores.append(fit_jointly(own_features, scores[0].best_by_fold(), columns, protocol=protocol, **setting))
-        if with_surprisal is not None:
-            scores.append(fit(plan.at_rows(with_surprisal[None], part)))
         fitted.append(PartFit.join(scores))
-    notes = ["The folds cut through texts, but there are too many rows for the content-free control."]
-    return Fits(labels, gains, fitted, notes * (leaky and not control))
+        if protocol.fits_gains:
+            columns = plan.at_rows(baselines.with_hinges(strongest, simple[strongest])[None], part)[0]
+            beyond = beyond_baseline(columns, setting["responses"], part, protocol.folds)
+            added = [beyond.fit(own_features, scores[0].best_by_fold(), protocol, own_cells, progress)]
+            if bits is not None:
+                only_layer = [0] * len(part.folds)
+                added.append(beyond.fit(plan.at_rows(bits[None], part), only_layer, protocol, own_cells, progress))
+            gain_parts.append(PartFit.join(added))
+            gain_responses.append(beyond.responses)
+    notes = list(dict.fromkeys(note for part in plan.parts for note in part.notes))
+    if leaky and not control:
+        notes.append("The folds cut through texts, but there are too many rows for the content-free control.")
+    return Fits(labels, fitted, notes, gains, gain_parts, gain_responses)
 
 
 def _fit_each(
@@ -106,4 +112,4 @@ def correlate_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) 
     predictions = np.stack([word_surprisal(model, plan, cache, progress), lengths])[..., None]
     fits = [correlate_part(plan.at_rows(predictions, part), np.asarray(plan.of_part(part))) for part in plan.parts]
     labels = [Label("layer", "surprisal", model.depth), Label("baseline", "word length")]
-    return Fits(labels, [], fits, ["Nothing is fitted: r is the absolute correlation with the mean reading time."])
+    return Fits(labels, fits, ["Nothing is fitted: r is the absolute correlation with the mean reading time."])

@@ -1,5 +1,6 @@
 """The one function that scores any model on any benchmark under any protocol."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from jaxalign.benchmarks import aggregate
 from jaxalign.benchmarks.benchmark import Benchmark, natural_codes
 from jaxalign.benchmarks.ceilings import find_ceiling
-from jaxalign.benchmarks.intervals import bootstrap, resampling_cells
+from jaxalign.benchmarks.fitting import PartFit
+from jaxalign.benchmarks.intervals import GroupDraws, bootstrap, resampling_cells
 from jaxalign.benchmarks.normalise import normalise
 from jaxalign.benchmarks.parts import Part, row_groups
 from jaxalign.benchmarks.plan import Plan, plan_scoring
@@ -17,9 +19,10 @@ from jaxalign.benchmarks.protocols import Protocol
 from jaxalign.benchmarks.published import declared_layer
 from jaxalign.benchmarks.record import describe_folds, make_record
 from jaxalign.benchmarks.representational import compare_representations
-from jaxalign.benchmarks.result import Result
+from jaxalign.benchmarks.result import PARTIAL_R, Result
 from jaxalign.benchmarks.rivals import correlate_surprisal, fit_all
 from jaxalign.benchmarks.significance import p_values, q_values
+from jaxalign.encoding.responses import Responses
 from jaxalign.errors import InputError
 
 _FEWEST_GROUPS_TO_DRAW = 5
@@ -47,7 +50,7 @@ def score_plan(model: Source, plan: Plan, *, cache: bool = True, progress: bool 
     subject_codes = natural_codes(benchmark.subjects)
     cells = resampling_cells(parts, _resampled_groups(plan), len(subject_codes))
     p = no_values = np.full(len(subject_codes), np.nan)
-    draws = None
+    drawn = None
     if protocol.estimator == "surprisal":
         fits, headline = correlate_surprisal(model, plan, cache, progress), 0
     else:
@@ -55,53 +58,45 @@ def score_plan(model: Source, plan: Plan, *, cache: bool = True, progress: bool 
         headline = _headline(model, plan, layers)
         features = hidden_states(model, plan, layers, cache, progress)
         if protocol.metric:
-            fits, draws = compare_representations(plan, layers, features, cells, subject_codes, progress)
+            fits, drawn = compare_representations(plan, layers, features, cells, subject_codes, progress)
         else:
             fitted_cells = cells if protocol.resamples else [None] * len(parts)
             fits = fit_all(model, plan, layers, features, fitted_cells, cache, progress)
         if protocol.permutations:
             p = p_values(plan, features if headline == len(layers) else features[headline, None], progress)
 
-    every_r = [fit.r for fit in fits.parts]
-    by_target = aggregate.by_target(parts, every_r, len(subject_codes))
-    by_subject = aggregate.by_subject(by_target, subject_codes)
-    if protocol.aggregation == "pooled":
-        by_experiment = aggregate.pooled(parts, every_r)
-        r = by_experiment.mean(axis=-1)
-    else:
-        by_experiment = aggregate.by_experiment(parts, every_r, subject_codes)
-        r = aggregate.median_present(by_subject)
-    if not protocol.resamples:
-        draws = np.zeros((len(r), 0), np.float32)
-    elif draws is None:
-        draws = bootstrap(parts, fits.parts, cells, plan.responses, subject_codes, protocol.resamples, protocol.seed)
-    if protocol.metric:
-        # A single target has no such score.
-        by_target, every_r = by_target * np.nan, [each * np.nan for each in every_r]
+    def summarise(own_fits: list[PartFit], responses: Sequence[Responses], drawn: GroupDraws | None) -> _Summary:
+        if protocol.resamples and drawn is None:
+            drawn = bootstrap(parts, own_fits, cells, responses, subject_codes, protocol.resamples, protocol.seed)
+        return _summarise(plan, [fit.r for fit in own_fits], drawn, subject_codes)
 
-    shown, joint = slice(len(fits.labels)), slice(len(fits.labels), None)
-    against = [[label.name for label in fits.labels].index(gain.baseline) for gain in fits.gains]
+    scores = summarise(fits.parts, [plan.of_part(part) for part in parts], drawn)
+    gains = summarise(fits.gain_parts, fits.gain_responses, None) if fits.gains else scores.emptied()
     ceiling = find_ceiling(plan, cache=cache, progress=progress)
-    normalised, spread = normalise(ceiling, protocol, by_experiment[shown], by_target[shown], subject_codes)
+    normalised, spread = normalise(ceiling, protocol, scores.by_experiment, scores.by_target, subject_codes)
     return Result(
         model.name,
         benchmark.name,
         protocol.name,
         fits.labels,
         headline,
-        r=r[shown],
-        draws=draws[shown],
+        r=scores.r,
+        draws=scores.draws,
         normalised=normalised,
         normalised_spread=spread,
-        by_experiment=by_experiment[shown],
-        by_subject=by_subject[shown],
-        by_target=by_target[shown],
-        by_fold=_by_fold(parts, [each[shown] for each in every_r], len(subject_codes)),
+        by_experiment=scores.by_experiment,
+        by_subject=scores.by_subject,
+        by_target=scores.by_target,
+        by_fold=scores.by_fold,
         gains=fits.gains,
-        gain=r[joint] - r[against],
-        gain_draws=draws[joint] - draws[against],
-        gain_by_subject=by_subject[joint] - by_subject[against],
-        gain_by_target=by_target[joint] - by_target[against],
+        gain=gains.r,
+        gain_draws=gains.draws,
+        gain_by_subject=gains.by_subject,
+        gain_by_target=gains.by_target,
+        gain_measure=PARTIAL_R,
+        subject_draws=scores.subject_draws,
+        gain_subject_draws=gains.subject_draws,
+        drawn_groups=scores.drawn_groups,
         ceiling_by_target=no_values if ceiling.by_target is None else ceiling.by_target,
         p=p,
         q=q_values(p),
@@ -110,8 +105,46 @@ def score_plan(model: Source, plan: Plan, *, cache: bool = True, progress: bool 
         subject_of_target=subject_codes,
         targets=benchmark.targets,
         folds=describe_folds(plan, fits),
-        record=make_record(model, plan, by_subject, ceiling, fits.notes),
+        record=make_record(model, plan, scores.by_subject, ceiling, fits.notes),
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Summary:
+    """The fields of a `Result` that follow from r for each fold and target."""
+
+    r: np.ndarray
+    draws: np.ndarray
+    by_experiment: np.ndarray
+    by_subject: np.ndarray
+    by_target: np.ndarray
+    by_fold: np.ndarray
+    subject_draws: np.ndarray | None
+    drawn_groups: int
+
+    def emptied(self) -> "_Summary":
+        arrays = {name: value[:0] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
+
+
+def _summarise(plan: Plan, every_r: list[np.ndarray], drawn: GroupDraws | None, subject_codes: np.ndarray) -> _Summary:
+    parts, protocol = plan.parts, plan.protocol
+    by_target = aggregate.by_target(parts, every_r, len(subject_codes))
+    by_subject = aggregate.by_subject(by_target, subject_codes)
+    if protocol.aggregation == "pooled":
+        by_experiment = aggregate.pooled(parts, every_r)
+        r = by_experiment.mean(axis=-1)
+    else:
+        by_experiment = aggregate.by_experiment(parts, every_r, subject_codes)
+        r = aggregate.median_present(by_subject)
+    by_fold = _by_fold(parts, every_r, len(subject_codes))
+    if protocol.metric:
+        # A single target has no such score.
+        by_target, by_fold = by_target * np.nan, by_fold * np.nan
+    if drawn is None or not protocol.resamples:
+        return _Summary(r, np.zeros((len(r), 0), np.float32), by_experiment, by_subject, by_target, by_fold, None, 0)
+    draws, subject_draws = drawn.over_subjects(r, by_subject, published=protocol.original is not None)
+    return _Summary(r, draws, by_experiment, by_subject, by_target, by_fold, subject_draws, drawn.groups)
 
 
 def _resampled_groups(plan: Plan) -> np.ndarray | None:

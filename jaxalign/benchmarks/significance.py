@@ -25,15 +25,17 @@ def p_values(plan: Plan, features: np.ndarray, progress: bool = True) -> np.ndar
     all_groups = row_groups(plan.benchmark, protocol if protocol.splitter == "groups" else Protocol())
     places, scores = places_in_context(plan.benchmark), []
     for part in (_in_reading_order(plan, part) for part in plan.parts):
-        if all_groups is not None and not part.contiguous and len(np.unique(all_groups[part.rows])) >= _FEWEST_GROUPS:
+        stretches = len(part.rows) // part.stretch if part.stretch else STRETCHES
+        if all_groups is not None and not part.stretch and len(np.unique(all_groups[part.rows])) >= _FEWEST_GROUPS:
             blocks = all_groups[part.rows]
         else:
-            blocks = np.arange(len(part.rows)) // max(len(part.rows) // STRETCHES, 1)
+            blocks = np.arange(len(part.rows)) // (part.stretch or max(len(part.rows) // STRETCHES, 1))
         # Topics of one size may be divided into passages differently, and noise is smooth within those.
         layout = places[plan.benchmark.stimulus_of_row[part.rows]]
         method, groups = estimator_of(protocol, part)
         arrays = plan.at_rows(features, part), np.asarray(plan.of_part(part)), part.folds, groups, blocks
-        scores.append(permuted_r(*arrays, protocol.alphas, method, protocol.permutations, random, progress, layout))
+        settings = protocol.alphas, method, protocol.permutations, random, progress
+        scores.append(permuted_r(*arrays, *settings, layout, min(stretches, STRETCHES)))
     r = mean_over_parts(scores, [part.targets for part in plan.parts], plan.responses.shape[1])
     as_high = (r >= r[0] - _TIE).sum(axis=0)
     return np.where(np.isnan(r[0]), np.nan, as_high / np.maximum((~np.isnan(r)).sum(axis=0), 1))
@@ -50,6 +52,8 @@ def q_values(p: np.ndarray) -> np.ndarray:
 
 
 def _in_reading_order(plan: Plan, part: Part) -> Part:
+    if plan.protocol.splitter == "groups":
+        return part  # its rows are in reading order, or in the order of recording where that matters
     order = np.argsort(plan.benchmark.stimulus_of_row[part.rows], kind="stable")
     places = np.argsort(order)
     folds = [(places[train], places[test]) for train, test in part.folds]

@@ -42,12 +42,17 @@ class _Cohort:
 
 
 def block_orders(
-    blocks: np.ndarray, permutations: int, random: np.random.Generator, layout: np.ndarray | None = None
+    blocks: np.ndarray,
+    permutations: int,
+    random: np.random.Generator,
+    layout: np.ndarray | None = None,
+    stretches: int = STRETCHES,
 ) -> np.ndarray:
     """[1 + permutation, row]: the row whose response each row gets. The first changes nothing.
 
     Blocks of one size are swapped whole. The others swap, with blocks of nearly their size, as many first rows as
     the shortest of those has. But if enough blocks have the same [row] `layout` as another, only those swap.
+    Blocks that allow too few orders give way to that many `stretches`.
     """
     members = sorted((np.flatnonzero(blocks == block) for block in np.unique(blocks)), key=len)
     by_size: dict[int, list[np.ndarray]] = {}
@@ -66,9 +71,9 @@ def block_orders(
             by_layout.setdefault(layout[rows].tobytes(), []).append(rows)
         if math.prod(math.factorial(len(alike)) for alike in by_layout.values()) >= _ENOUGH_ORDERS:
             classes = list(by_layout.values())
-    stretches = np.arange(len(blocks)) // max(len(blocks) // STRETCHES, 1)
-    if math.prod(math.factorial(len(alike)) for alike in classes) < _FEWEST_ORDERS and (blocks != stretches).any():
-        return block_orders(stretches, permutations, random)
+    equal = np.arange(len(blocks)) // max(len(blocks) // stretches, 1)
+    if math.prod(math.factorial(len(alike)) for alike in classes) < _FEWEST_ORDERS and (blocks != equal).any():
+        return block_orders(equal, permutations, random, stretches=stretches)
     orders = np.tile(np.arange(len(blocks), dtype=np.int32), (1 + permutations, 1))
     for alike in map(np.array, classes):
         orders[1:, alike] = alike[random.permuted(np.tile(np.arange(len(alike)), (permutations, 1)), axis=1)]
@@ -87,6 +92,7 @@ def permuted_r(
     random: np.random.Generator,
     progress: bool,
     layout: np.ndarray | None = None,
+    stretches: int = STRETCHES,
 ) -> np.ndarray:
     """[1 + permutation, target]: mean r over folds, of the layer and penalty with each fold's least inner error.
 
@@ -102,7 +108,7 @@ def permuted_r(
             values /= np.where((deviations := values[rows].std(axis=0)) > 0, deviations, 1)
         orders = np.zeros((1 + permutations, len(responses)), np.int32)
         orders[:, rows] = rows[
-            block_orders(blocks[rows], permutations, random, None if layout is None else layout[rows])
+            block_orders(blocks[rows], permutations, random, None if layout is None else layout[rows], stretches)
         ]
         splits = stack_folds([restrict_fold(fold, observed, groups) for fold in folds], groups)
         cohorts.append(_Cohort(columns, jax.device_put(to_tiles(values.astype(np.float32))), splits, orders))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxalign.benchmarks.estimates import Estimate, interval_of_r
 from jaxalign.benchmarks.result import Result
-from jaxalign.experiments.answer import Estimate, find_answer, gains_of, score_of
+from jaxalign.experiments.answer import find_answer, gains_of
 
 Results = Mapping[tuple[str, str, str], Result]  # by model, benchmark and protocol
 _Point = tuple[dict[str, Any], list[Result]]  # where it stands on a curve, and its seeds
@@ -57,11 +58,12 @@ def _mean_gains(seeds: list[Result]) -> dict[str, Estimate]:
 
 def _curve_rows(seeds: list[Result]) -> Iterator[dict[str, Any]]:
     def row(quantity: str, estimate: Estimate) -> dict[str, Any]:
-        low, high = estimate.bounds()
+        low, high = interval_of_r(estimate.value, estimate.draws)
         return {"quantity": quantity, "seeds": len(seeds), "value": estimate.value, "low": low, "high": high}
 
     normalised = np.mean([seed.normalised[seed.headline] for seed in seeds])
-    yield row("r", Estimate.over_seeds([score_of(seed, seed.headline) for seed in seeds])) | {"normalised": normalised}
+    headline = Estimate.over_seeds([seed.score_estimate(seed.headline) for seed in seeds])
+    yield row("r", headline) | {"normalised": normalised}
     for predictor, gain in _mean_gains(seeds).items():
         yield row(f"gain of {predictor}", gain)
 
@@ -70,6 +72,8 @@ def _answer_rows(points: list[_Point], margin: float) -> Iterator[dict[str, Any]
     gains = [(place, _mean_gains(seeds)) for place, seeds in points]
     trained = {place["words"]: each for place, each in gains if place["role"] == "trained"}
     seeds = min(len(seeds) for place, seeds in points if place["role"] == "trained")
+    first = points[0][1][0]
+    measure = first.gain_measure if first.gains else "lead in r"
     for predictor in next(iter(trained.values())):
         if not all(predictor in each for each in trained.values()):
             continue
@@ -80,4 +84,4 @@ def _answer_rows(points: list[_Point], margin: float) -> Iterator[dict[str, Any]
         name, reference = next(iter(references.items()), (None, None))
         by_words = {words: each[predictor] for words, each in trained.items()}
         answer = find_answer(by_words, list(untrained.values()), reference, margin)
-        yield {"predictor": predictor, "seeds": seeds, "reference": name} | answer
+        yield {"predictor": predictor, "measure": measure, "seeds": seeds, "reference": name} | answer

@@ -32,8 +32,6 @@ def format_result(result: Result) -> str:
     lines += [f"  {line}" for line in (*_statistics(result), *record["notes"])]
     if frame["r"].isna().any():
         lines.append("  n/a: the features are the same for every row, so there is nothing to correlate.")
-    if any(fold["contiguous"] for fold in result.folds):
-        lines.append("  With too few groups to hold out whole, folds are contiguous blocks with a gap around each.")
     if record["responses_outside_limits"]:
         lines.append(f"  {_count(record['responses_outside_limits'], 'time')} outside 100 to 3,000 ms left out.")
     if record["unscored_subjects"]:
@@ -44,10 +42,12 @@ def format_result(result: Result) -> str:
 def _statistics(result: Result) -> list[str]:
     ceiling, lines = result.record["ceiling"], []
     for gain in result.gain_frame().itertuples():
-        if not math.isnan(gain.gain):
+        added = "The nested layer" if gain.added == "nested" else "Surprisal"
+        if math.isnan(gain.gain):
+            lines.append(f"{added} beyond {gain.baseline}: n/a, as the baseline leaves nothing of it or of the folds.")
+        else:
             bounds = "" if math.isnan(gain.gain_low) else f" ({gain.gain_low:.3f} to {gain.gain_high:.3f})"
-            added = "the nested layer" if gain.added == "nested" else gain.added
-            lines.append(f"Adding {added} to {gain.baseline} changes r by {gain.gain:+.3f}{bounds}.")
+            lines.append(f"{added} beyond {gain.baseline}: {gain.measure} = {gain.gain:.3f}{bounds}.")
     if len(result.experiments) > 1:
         each = (
             f"{name} {r:.3f}" for name, r in zip(result.experiments, result.by_experiment[result.headline], strict=True)
@@ -58,6 +58,10 @@ def _statistics(result: Result) -> list[str]:
         lines.append(f"Ceiling {ceiling['value']:.3f} ({ceiling['method']}): an estimate, not a bound{clipped}.")
     elif ceiling["method"]:
         lines.append(f"No ceiling: {ceiling['method']}.")
+    if ceiling.get("lower_bound") is not None:
+        lines.append(
+            f"The ceiling is at least about {ceiling['lower_bound']:.3f} (extrapolated), which normalises nothing."
+        )
     if tested := int((~np.isnan(result.p)).sum()):
         lines.append(
             f"Of {_count(tested, 'target')}, {(result.p <= 0.05).sum():,} with p <= 0.05 and "
@@ -78,12 +82,12 @@ def format_shares(shares: Shares) -> str:
 
 def format_comparisons(comparisons: pd.DataFrame) -> str:
     lines = []
-    for (benchmark, protocol), rows in comparisons.groupby(["benchmark", "protocol"], sort=False):
+    for (benchmark, protocol, measure), rows in comparisons.groupby(["benchmark", "protocol", "measure"], sort=False):
         first = rows.iloc[0]
         simulated = " (SIMULATED responses)" if first.simulated else ""
-        lines.append(
-            f"Against {first.reference} (r = {first.r_reference:.3f}) on {benchmark}{simulated}, {protocol} protocol"
-        )
+        lines.append(f"{benchmark}{simulated}, {protocol} protocol: the {measure}")
+        how = "the mean of the subjects' differences" if first.difference_of == "subjects" else "the difference"
+        lines.append(f"Against {first.reference} ({first.r_reference:.3f}), {how} with its 95% interval:")
         for row in rows.itertuples():
             line = f"  {row.model}: {row.difference:+.3f} ({row.low:.3f} to {row.high:.3f}), p = {row.p:.3f}"
             if row.margin is not None:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxalign.experiments.answer import Estimate, find_answer
+from jaxalign.benchmarks.estimates import Estimate
+from jaxalign.experiments.answer import find_answer
 from jaxalign.report.sentences import sentence
 
 
