@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import errno
 import hashlib
 import json
 import os
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -16,10 +18,29 @@ import platformdirs
 
 from jaxalign.errors import InputError, first_line
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def cache_folder(kind: str) -> Path:
     """A folder of things that can be made again. `JAXALIGN_CACHE` moves it."""
     return Path(os.environ.get("JAXALIGN_CACHE") or platformdirs.user_cache_dir("jaxalign")) / kind
+
+
+def file_name(text: str) -> str:
+    """The text itself if that is safe. Otherwise something like it, with a hash to keep it apart from others."""
+    safe = re.sub(r"[^A-Za-z0-9-]+", "_", text).strip("_-")[-80:]
+    return text if safe == text else f"{safe}_{digest(text)[:6]}"
+
+
+@contextlib.contextmanager
+def errors_naming(path: str | Path) -> Iterator[None]:
+    """A full disk is reported with `path`, where the system would name a scratch file or none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 @contextlib.contextmanager
@@ -30,7 +51,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
     """
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+    with errors_naming(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
         draft = Path(scratch) / path.name
         yield draft
         draft.replace(path)
@@ -56,22 +77,38 @@ def write_fields(path: str | Path, fields: Mapping[str, Any], version: int) -> N
         np.savez(file, allow_pickle=False, json=json.dumps({"version": version, **rest}).encode(), **arrays)
 
 
-def read_fields(path: str | Path, kind: type, newest: int) -> dict[str, Any]:
-    """What `write_fields` wrote for a dataclass of this `kind`. Fields with a default came in a later version."""
-    wrong = InputError(f"{path} is damaged, or is not a jaxalign {kind.__name__.lower()}")
+def _wrong_file(path: str | Path, kind: type) -> InputError:
+    return InputError(f"{path} is damaged, or is not a jaxalign {kind.__name__.lower()}")
+
+
+@contextlib.contextmanager
+def _opened(path: str | Path, kind: type) -> Iterator[Any]:
     try:
         with np.load(path, allow_pickle=False) as file:
-            fields: dict[str, Any] = dict(file)
+            yield file
+    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise _wrong_file(path, kind) from error
+
+
+def read_plain_fields(path: str | Path, kind: type, *names: str) -> list[Any]:
+    """Some fields that are not arrays, without the cost of reading the arrays."""
+    with _opened(path, kind) as file:
+        fields = json.loads(file["json"].item())
+        return [fields[name] for name in names]
+
+
+def read_fields(path: str | Path, kind: type, newest: int) -> dict[str, Any]:
+    """What `write_fields` wrote for a dataclass of this `kind`. Fields with a default came in a later version."""
+    with _opened(path, kind) as file:
+        fields: dict[str, Any] = dict(file)
         fields |= json.loads(fields.pop("json").item())
         version = fields.pop("version")
-    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise wrong from error
     if version > newest:
         raise InputError(f"{path} has format version {version}: upgrade jaxalign to read it")
     known = dataclasses.fields(kind)
     required = {field.name for field in known if field.default is dataclasses.MISSING}
     if not required <= fields.keys() <= {field.name for field in known}:
-        raise wrong
+        raise _wrong_file(path, kind)
     return fields
 
 

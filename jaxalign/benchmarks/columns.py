@@ -36,6 +36,10 @@ class Columns:
         usual = vars(Columns())
         return [name for name in usual if _as_text(getattr(self, name)) != _as_text(usual[name])]
 
+    def selection(self) -> dict[str, str]:
+        """The flags that were given, as they are typed."""
+        return {name: _as_text(getattr(self, name)) for name in self.given()}
+
     def allow_only(self, what: str, *names: str) -> None:
         for name in self.given():
             if name not in names:

@@ -1,5 +1,6 @@
 """From a benchmark's name or file to a `Benchmark`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def load_benchmark(name: str | Path, *, progress: bool = True, **columns: Any) -
         if is_array_file(name) or is_nifti(name):
             raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")
         layout = Columns(**columns)
-        return read_benchmark_table(name, layout) if layout.tr is None else read_story_table(name, layout, progress)
+        read = read_benchmark_table(name, layout) if layout.tr is None else read_story_table(name, layout, progress)
+        return dataclasses.replace(read, selection=layout.selection())
     if Path(name).suffix:
         raise InputError(f"{name}: no such file")
     raise unknown("benchmark", str(name), [*DATASETS, *_BUILT_IN])

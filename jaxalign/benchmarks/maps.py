@@ -1,14 +1,14 @@
 """Values for each target, written back into the subjects' volumes."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from jaxalign.benchmarks.benchmark import Benchmark
+from jaxalign.benchmarks.identity import Names
 from jaxalign.benchmarks.result import Result
-from jaxalign.files import digest
+from jaxalign.files import file_name
 
 
 def write_maps(benchmark: Benchmark, values: Mapping[str, np.ndarray], folder: str | Path) -> list[Path]:
@@ -32,7 +32,5 @@ def result_maps(result: Result) -> dict[str, np.ndarray]:
     return maps | {"ceiling": result.ceiling_by_target, "p": result.p, "q": result.q}
 
 
-def file_name(text: str) -> str:
-    """The text itself if that is safe. Otherwise something like it, with a hash to keep it apart from others."""
-    safe = re.sub(r"[^A-Za-z0-9-]+", "_", text).strip("_-")[-80:]
-    return text if safe == text else f"{safe}_{digest(text)[:6]}"
+def maps_folder(folder: Path, labels: Names) -> Path:
+    return folder / "maps" / file_name(" ".join(labels))

@@ -12,6 +12,7 @@ import numpy as np
 import jaxalign
 from jaxalign.benchmarks.aggregate import median_present
 from jaxalign.benchmarks.ceilings import Ceiling
+from jaxalign.benchmarks.identity import data_key
 from jaxalign.benchmarks.own_features import Features
 from jaxalign.benchmarks.plan import Plan
 from jaxalign.benchmarks.predictors import Source
@@ -63,6 +64,8 @@ def describe_data(plan: Plan) -> dict[str, Any]:
         "source": benchmark.source,
         "protocol": dataclasses.asdict(plan.protocol),
         "data_sha256": benchmark.fingerprint,
+        "repeats_sha256": digest(benchmark.repeats.noise) if benchmark.repeats else None,
+        "selection": dict(benchmark.selection),
         "stimuli": len(benchmark.stimuli),
         "rows": len(plan.responses),
         "targets": plan.responses.shape[1],
@@ -83,12 +86,18 @@ def make_record(
     trained_on = sum(np.isin(test, train).sum() for train, test in folds) / sum(len(test) for _, test in folds)
     resampling = protocol.seed, protocol.resamples, protocol.fold_grouping, protocol.log_times
     metric = [protocol.metric] * bool(protocol.metric)
+    data = describe_data(plan)
     return {
         **describe_source(model),
-        **describe_data(plan),
+        **data,
         # Results with the same value here have bootstrap draws that can be subtracted.
         "pairing": digest(
-            benchmark.fingerprint, resampling, protocol.excluded_subjects, *itertools.chain(*folds), *metric
+            data_key(data),
+            jaxalign.__version__,
+            resampling,
+            protocol.excluded_subjects,
+            *itertools.chain(*folds),
+            *metric,
         ),
         "subjects": int(scored.sum()),
         "unscored_subjects": int((~scored).sum()),

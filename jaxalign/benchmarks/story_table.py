@@ -62,10 +62,7 @@ def read_story_table(path: str | Path, columns: Columns, progress: bool) -> Benc
         runs.append(Run(names[line], words, times, _trimmed(responses, kept, len(scan_times)), scan_times, subject))
         check_mask(responses, mask)
     delays = whole_numbers(columns.delays, "delays")
-    # Results of other timings must not replace one another.
-    timing = {"first_scan": columns.first_scan, "trim": ",".join(map(str, trim)), "delays": ",".join(map(str, delays))}
-    name = str(path) + "".join(f" {flag}={value}" for flag, value in timing.items() if flag in columns.given())
-    return story_benchmark(runs, name=name, delays=delays, masks=masks, progress=progress)
+    return story_benchmark(runs, name=str(path), delays=delays, masks=masks, progress=progress)
 
 
 def _check_repeats(table: Table, runs: list[str]) -> None:

@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.folder import add_result, prepare_folder, write_tables
-from jaxalign.benchmarks.maps import file_name, result_maps, write_maps
+from jaxalign.benchmarks.folder import add_result, file_of, prepare_folder, write_tables
+from jaxalign.benchmarks.identity import Names, extras, most_extras, variant_name
+from jaxalign.benchmarks.maps import maps_folder, result_maps, write_maps
 from jaxalign.benchmarks.own_features import load_features
 from jaxalign.benchmarks.plan import Plan
-from jaxalign.benchmarks.protocols import Protocol, get_protocol
+from jaxalign.benchmarks.predictors import Source
+from jaxalign.benchmarks.record import describe_data, describe_source
 from jaxalign.benchmarks.result import Result
 from jaxalign.benchmarks.scoring import score_plan
 from jaxalign.models.load import check_model_name, load_model
@@ -31,21 +34,12 @@ def score_all(
 ) -> pd.DataFrame:
     """Checks all input first, then works with one model in memory at a time. Returns the folder's `scores.csv`.
 
-    `changes` are those that were made to the plans' protocols.
+    `changes` are those that were made to the plans' protocols. `on_result` is called even if a result cannot be saved.
     """
     for name in models[0 if features else 1 :]:
         check_model_name(name)
     for name, benchmark in itertools.product(features[1:], {plan.benchmark for plan in plans}):
         load_features(name, benchmark)
-
-    # A changed protocol must neither pass for the original in the tables nor replace its results.
-    def variant(protocol: Protocol) -> str:
-        names = ["pooling", "stride", "headline_layer", "language", "per_target", "test_groups"]
-        names += ["layers", "ceiling"] * bool(protocol.original)
-        usual = get_protocol(protocol.name)
-        return "".join(
-            f" {name}={changes[name]}" for name in names if changes.get(name) not in (None, getattr(usual, name))
-        )
 
     added = 0
     try:
@@ -54,14 +48,37 @@ def score_all(
             for plan in plans:
                 source = model or load_features(name, plan.benchmark)
                 prepare_folder(folder)
-                result = score_plan(source, plan, cache=cache, progress=progress)
-                result = dataclasses.replace(result, protocol=result.protocol + variant(plan.protocol))
-                add_result(folder, result)
-                added += 1
-                maps = folder / "maps" / file_name(f"{result.model} {result.benchmark} {result.protocol}")
-                on_result(result, write_maps(plan.benchmark, result_maps(result), maps))
+                path = file_of(folder, describe_source(source) | describe_data(plan))
+                # Another job with the same identity waits, and then builds on this one's result.
+                with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
+                    stored = Result.load(path) if path.exists() else None
+                    result, maps = _score(source, plan, stored, changes, cache, progress), []
+                    try:
+                        result = add_result(folder, result)
+                        added += 1
+                        names = Names(result.model, result.benchmark, result.protocol)
+                        maps = write_maps(plan.benchmark, result_maps(result), maps_folder(folder, names))
+                    finally:
+                        on_result(result, maps)
             del model, source
     finally:
         # What was finished reaches the tables even if a later model fails.
         results = write_tables(folder) if added else []
     return pd.concat([result.to_frame() for result in results], ignore_index=True)
+
+
+def _score(
+    source: Source, plan: Plan, stored: Result | None, changes: Mapping[str, Any], cache: bool, progress: bool
+) -> Result:
+    """A result that holds all that the plan asks for, and all that the `stored` one of the same identity holds."""
+    if stored is None:
+        result = score_plan(source, plan, cache=cache, progress=progress)
+        return dataclasses.replace(result, protocol=variant_name(plan.protocol, changes))
+    wanted = most_extras(stored.record["protocol"], vars(plan.protocol))
+    if cache and wanted == extras(stored.record["protocol"]):
+        # It has been asked for here, so an experiment that gathered it must not take it away.
+        stored.record.pop("gathered", None)
+        return stored
+    plan = dataclasses.replace(plan, protocol=dataclasses.replace(plan.protocol, **wanted))
+    result = score_plan(source, plan, cache=cache, progress=progress)
+    return dataclasses.replace(result, benchmark=stored.benchmark, protocol=stored.protocol)

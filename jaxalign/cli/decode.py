@@ -38,6 +38,5 @@ def run(values: flags.FlagValues) -> None:
     from jaxalign.ecog.decoding import decode
     from jaxalign.report.ecog_terminal import format_decoding
 
-    result = decode(**arguments)
-    print(format_decoding(result.by_lag, result.folds, result.record))
-    print(f"\nWrote the tables, the record, auc_by_lag.png and auc_by_word.png to {values.out}")
+    decode(**arguments, on_result=lambda result: print(format_decoding(result.by_lag, result.folds, result.record)))
+    recording.say_written(values, "the tables, the record, auc_by_lag.png and auc_by_word.png")

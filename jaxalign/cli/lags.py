@@ -13,6 +13,5 @@ def run(values: flags.FlagValues) -> None:
     from jaxalign.ecog.lags import lagged_encoding
     from jaxalign.report.ecog_terminal import format_encoding
 
-    result = lagged_encoding(**arguments)
-    print(format_encoding(result.electrodes, result.record))
-    print(f"\nWrote the tables, the record and r_by_lag.png to {values.out}")
+    lagged_encoding(**arguments, on_result=lambda result: print(format_encoding(result.electrodes, result.record)))
+    recording.say_written(values, "the tables, the record and r_by_lag.png")

@@ -46,6 +46,14 @@ def define(values: flags.FlagValues) -> None:
     shared.define_progress(values)
 
 
+def say_written(values: flags.FlagValues, what: str) -> None:
+    from jaxalign.ecog.folder import EARLIER
+
+    print(f"\nWrote {what} to {values.out}")
+    if (earlier := Path(values.out, EARLIER)).exists():
+        print(f"Those of other runs into this folder are kept in {earlier}")
+
+
 def arguments(values: flags.FlagValues, settings: dict[str, Any], label_column: str | None = None) -> dict[str, Any]:
     """For `lagged_encoding` or `decode`. The flags are checked before JAX is imported or the recording is read."""
     from jaxalign.ecog.protocols import SIMULATED, choose_protocol

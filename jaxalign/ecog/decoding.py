@@ -35,6 +35,7 @@ def decode(
     *,
     out: str | Path | None = None,
     progress: bool = True,
+    on_result: Callable[[Decoding], None] | None = None,
     **changes: Any,
 ) -> Decoding:
     """How well words can be told apart from 625 ms of signal, at each lag and with each kind of word vector.
@@ -77,6 +78,8 @@ def decode(
     )
     electrodes = labelled([table.assign(fold=at) for at, table in enumerate(selections)], recording, chosen, "fold")
     result = Decoding(by_lag, by_fold, by_word, electrodes, make_record(recording, kinds, chosen, notes))
+    if on_result:
+        on_result(result)
     if out is not None:
         result.save(out)
     return result

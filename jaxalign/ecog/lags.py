@@ -1,5 +1,6 @@
 """Lagged encoding: how well word vectors predict each electrode, from 2 s before a word's onset to 2 s after."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def lagged_encoding(
     *,
     out: str | Path | None = None,
     progress: bool = True,
+    on_result: Callable[[Encoding], None] | None = None,
     **changes: Any,
 ) -> Encoding:
     """Cross-validated r at 161 lags for every electrode, with a p-value for each electrode's best lag.
@@ -31,6 +33,7 @@ def lagged_encoding(
         protocol: "train_only" by default, "goldstein2022", or "quick", the default for `load_recording("simulated")`.
         out: a folder for the tables and the figure. A run that is interrupted resumes from it.
         progress: print an estimate of the time first, and show a progress bar.
+        on_result: called before the result is written, so that a full disk does not lose it.
         changes: fields of `Protocol` to change, such as `surrogates=0`, which skips the test.
     """
     chosen = choose_protocol(protocol, changes, demonstration=bool(recording.planted))
@@ -50,6 +53,8 @@ def lagged_encoding(
             notes.append(f"With {target.name} vectors, {none_selected(table, chosen)}.")
     by_lag, electrodes = (labelled(each, recording, chosen, "target") for each in (curves, tables))
     result = Encoding(by_lag, electrodes, make_record(recording, kinds, chosen, notes))
+    if on_result:
+        on_result(result)
     if out is not None:
         result.save(out)
     return result

@@ -1,8 +1,9 @@
 """What the two analyses return, and the files that they write."""
 
 import dataclasses
+import functools
 import importlib.metadata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import jax
 import pandas as pd
 
 import jaxalign
+from jaxalign.ecog.folder import write_run
 from jaxalign.ecog.protocols import Protocol
 from jaxalign.ecog.recording import Recording
 from jaxalign.ecog.store import FORMAT
@@ -25,10 +27,11 @@ class Encoding:
     record: dict[str, Any]
 
     def save(self, out: str | Path) -> None:
+        """Another run's files in `out` are moved to a folder in `out/earlier`."""
         from jaxalign.report.ecog import plot_encoding
 
-        _write(Path(out), "encoding", self.record, by_lag=self.by_lag, electrodes=self.electrodes)
-        plot_encoding(self.by_lag, self.electrodes, Path(out) / "r_by_lag.png")
+        figures = {"r_by_lag.png": functools.partial(plot_encoding, self.by_lag, self.electrodes)}
+        _write(Path(out), "encoding", self.record, figures, by_lag=self.by_lag, electrodes=self.electrodes)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,12 +43,15 @@ class Decoding:
     record: dict[str, Any]
 
     def save(self, out: str | Path) -> None:
+        """Another run's files in `out` are moved to a folder in `out/earlier`."""
         from jaxalign.report.ecog import plot_decoding, plot_words
 
         tables = {name: getattr(self, name) for name in ("by_lag", "folds", "words", "electrodes")}
-        _write(Path(out), "decoding", self.record, **tables)
-        plot_decoding(self.by_lag, Path(out) / "auc_by_lag.png")
-        plot_words(self.words, self.by_lag, Path(out) / "auc_by_word.png")
+        figures = {
+            "auc_by_lag.png": functools.partial(plot_decoding, self.by_lag),
+            "auc_by_word.png": functools.partial(plot_words, self.words, self.by_lag),
+        }
+        _write(Path(out), "decoding", self.record, figures, **tables)
 
 
 def labelled(tables: Sequence[pd.DataFrame], recording: Recording, protocol: Protocol, *first: str) -> pd.DataFrame:
@@ -88,7 +94,11 @@ def make_record(
     }
 
 
-def _write(out: Path, analysis: str, record: dict[str, Any], **tables: pd.DataFrame) -> None:
-    for name, table in tables.items():
-        write_csv(table, out / f"{analysis}_{name}.csv")
-    write_json(out / f"{analysis}_record.json", record)
+def _write(
+    out: Path, analysis: str, record: dict[str, Any], figures: Mapping[str, Callable], **tables: pd.DataFrame
+) -> None:
+    writers: dict[str, Callable] = {
+        f"{analysis}_{name}.csv": functools.partial(write_csv, table) for name, table in tables.items()
+    }
+    writers[f"{analysis}_record.json"] = functools.partial(write_json, content=record)
+    write_run(out, analysis, {**writers, **figures})

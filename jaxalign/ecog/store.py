@@ -34,6 +34,7 @@ class Store:
             if stored["format"] == FORMAT:
                 return {name: stored[name] for name in stored.files if name != "format"}
         arrays = compute()
-        with atomic(path) as draft:
+        # A full disk must not cost the user a finished computation. Writing the tables reports it.
+        with contextlib.suppress(OSError), atomic(path) as draft:
             np.savez(draft, allow_pickle=False, format=FORMAT, **arrays)
         return arrays

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import jaxalign
 from jaxalign.benchmarks.datasets import DATASETS
-from jaxalign.benchmarks.folder import add_result, result_path, write_tables
+from jaxalign.benchmarks.folder import GATHERED, file_of, gathered_files, write_tables
+from jaxalign.benchmarks.identity import extras, most_extras, version_of
 from jaxalign.benchmarks.result import Result
 from jaxalign.experiments.curves import summarise
 from jaxalign.experiments.design import Place
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
-from jaxalign.files import read_json, write_json
+from jaxalign.files import read_json, read_plain_fields, write_json
 from jaxalign.report.tables import FORMAT_VERSION, MANIFEST, TABLES
 from jaxalign.tables.write import write_csv
 from jaxalign.training.runs import Run
@@ -33,7 +35,7 @@ def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
         for measure, path in steps.outputs(model):
             if path and path.exists() and measure.kind == "score":
                 result = dataclasses.replace(Result.load(path), model=model.name, benchmark=measure.benchmark)
-                result.record.update(model=model.name, benchmark=measure.benchmark)
+                result.record.update(model=model.name, benchmark=measure.benchmark, gathered=True)
                 results[model.name, measure.benchmark, result.protocol] = result
             elif path and path.exists():
                 measured[measure.kind][model.name] = read_json(path)
@@ -97,12 +99,22 @@ def _describe(run: Run, folder: Path) -> dict[str, Any]:
 
 def _replace_results(folder: Path, results: dict[tuple[str, str, str], Result]) -> None:
     """Makes the folder one of `jaxalign score`'s too, with these results in place of those last gathered."""
-    ledger = folder / "steps" / "gathered.json"
-    wanted = [result_path(folder, *name).name for name in results]
-    for name in read_json(ledger)["files"] if ledger.exists() else []:
-        if name not in wanted:
-            (folder / "results" / Path(name).name).unlink(missing_ok=True)
-    write_json(ledger, {"version": FORMAT_VERSION, "files": wanted})
-    for result in results.values():
-        add_result(folder, result)
+    wanted = {file_of(folder, result.record): result for result in results.values()}
+    for path in (folder / "results" / Path(name).name for name in gathered_files(folder)):
+        if path not in wanted and path.exists() and _can_be_gathered_again(path):
+            path.unlink()
+    write_json(folder / GATHERED, {"version": FORMAT_VERSION, "files": [path.name for path in wanted]})
+    for path, result in wanted.items():
+        if path.exists() and not _can_be_gathered_again(path):
+            stored = Result.load(path)
+            # `jaxalign score` may have made the same result with more in it, such as p-values.
+            if most_extras(stored.record["protocol"], result.record["protocol"]) == extras(stored.record["protocol"]):
+                result = dataclasses.replace(stored, benchmark=result.benchmark, protocol=result.protocol)
+        result.save(path)
     write_tables(folder)
+
+
+def _can_be_gathered_again(path: Path) -> bool:
+    """Whether it is only a copy of a step's output, which the config that asked for it would find again."""
+    (record,) = read_plain_fields(path, Result, "record")
+    return record.get("gathered", False) and version_of(record) == jaxalign.__version__

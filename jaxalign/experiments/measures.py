@@ -12,8 +12,10 @@ import numpy as np
 from jaxalign.benchmarks import grammar
 from jaxalign.benchmarks.benchmark import Benchmark
 from jaxalign.benchmarks.columns import Columns
+from jaxalign.benchmarks.identity import extras, panel_key
 from jaxalign.benchmarks.load import load_benchmark
 from jaxalign.benchmarks.plan import Plan, plan_scoring
+from jaxalign.benchmarks.record import describe_data
 from jaxalign.benchmarks.scoring import score_plan
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, BenchmarkEntry, ExperimentConfig, PerplexitySettings
@@ -56,9 +58,10 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
             measure = Measure("score", f"{entry.name}, {protocol.name}", None, benchmark=entry.name)
             if benchmark:
                 plan = plan_scoring(benchmark, protocol)
-                # A published benchmark's name picks its fixed layer, while a table's is only where it lies.
-                named = None if entry.table else benchmark.name
-                identity = key("score", benchmark.fingerprint, named, dataclasses.asdict(plan.protocol))
+                described = describe_data(plan)
+                identity = key("score", panel_key(described), extras(described["protocol"]))
+                if twin := next((each for each in measures if each.key == identity), None):
+                    raise InputError(f"the benchmarks {twin.benchmark} and {entry.name} hold the same data")
                 measure = dataclasses.replace(measure, key=identity, write=functools.partial(_score, plan, progress))
             measures.append(measure)
     if config.initialisation:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxalign.report.methods import gain_unit
 from jaxalign.report.style import FAINT, Plot, amount, draw_baselines, look, panel_title, shorten
 from jaxalign.report.tables import PANEL, Tables
 
@@ -69,7 +70,8 @@ def amount_plots(tables: Tables) -> Iterator[Plot]:
                 else:
                     own = _within(answers, panel)
                     own = own["gain of " + own["predictor"].astype(str) == quantity]
-                    of_gains.append(functools.partial(_draw_gains, rows, own, axis, order))
+                    unit = gain_unit(tables.record_of(panel))
+                    of_gains.append(functools.partial(_draw_gains, rows, own, unit, axis, order))
         against = "training words" if experiment == 1 else "training progress"
         bars = "Bars are 95% intervals over groups, and over subjects and seeds where there are several."
         yield Plot(
@@ -137,11 +139,13 @@ def _draw_scores(curves: pd.DataFrame, scores: pd.DataFrame, axis: WordAxis, ord
         scale.set_ylabel(f"Share of the ceiling, {ceiling:.3f}")
 
 
-def _draw_gains(curves: pd.DataFrame, answers: pd.DataFrame, axis: WordAxis, order: list[str], axes: Axes) -> None:
+def _draw_gains(
+    curves: pd.DataFrame, answers: pd.DataFrame, unit: str, axis: WordAxis, order: list[str], axes: Axes
+) -> None:
     _draw_curves(curves, axis, order, axes)
     for each in answers[answers["verdict"].isin(["answered", "not reached"])].itertuples():
         colour = look(order.index(each.series))["color"]
         label = f"{shorten(each.series, 24)}: within {100 * each.margin:g}% of the best"
         axes.axhspan((1 - each.margin) * each.best_gain, each.best_gain, color=colour, alpha=0.15, lw=0, label=label)
     axes.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    axes.set_ylabel(f"{curves['quantity'].iloc[0].capitalize()} (r)")
+    axes.set_ylabel(f"{curves['quantity'].iloc[0].capitalize()} ({unit})")

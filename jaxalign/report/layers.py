@@ -71,6 +71,11 @@ def layer_plot(
     name: str, heading: str, caption: str, scores: pd.DataFrame, looks: dict[str, Any], panels: list, bands: bool
 ) -> Plot:
     """`scores` has a column `line`, and models of one line are averaged."""
+    # Two names that end alike must not become one entry of the legend.
+    if len({shorten(line) for line in looks}) == len(looks):
+        looks = {line: style | {"label": shorten(line)} for line, style in looks.items()}
+    else:
+        looks = {line: style | {"label": line} for line, style in looks.items()}
     groups = dict(list(scores.groupby(PANEL)))
     drawn = [functools.partial(_draw, groups[panel], looks, bands) for panel in panels if panel in groups]
     caption += f" {_NESTED}" * bool((scores["kind"] == "nested").any())
@@ -84,14 +89,14 @@ def _draw(panel: pd.DataFrame, looks: dict[str, Any], bands: bool, axes: Axes) -
     for place, (line, rows) in enumerate(lines):
         layers = rows[rows["kind"] == "layer"].groupby("layer")[["r", "r_low", "r_high"]].mean().astype(float)
         depth, colour = layers.index.astype(int), looks[line]["color"]
-        axes.plot(depth, layers["r"], markersize=4.5, label=shorten(line), **looks[line])
+        axes.plot(depth, layers["r"], markersize=4.5, **looks[line])
         if bands:
             axes.fill_between(depth, layers["r_low"], layers["r_high"], color=colour, alpha=0.13, linewidth=0)
         if len(nested := rows[rows["kind"] == "nested"]):
             where = top + unit * (2.2 + 2 * ((place + 0.5) / len(lines) - 0.5))
             if bands:
                 axes.plot([where] * 2, [nested["r_low"].mean(), nested["r_high"].mean()], color=colour)
-            axes.plot(where, nested["r"].mean(), markersize=6, markerfacecolor="white", **looks[line])
+            axes.plot(where, nested["r"].mean(), markersize=6, markerfacecolor="white", **looks[line] | {"label": None})
     draw_baselines(axes, panel)
 
     ticks = [int(tick) for tick in MaxNLocator(13, integer=True).tick_values(0, max(top, 1)) if 0 <= tick <= top]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jaxalign.benchmarks.protocols import SIMILARITIES
+from jaxalign.benchmarks.identity import version_of
+from jaxalign.benchmarks.protocols import SIMILARITIES, Protocol
 from jaxalign.report.sentences import listed
 from jaxalign.report.style import amount
 from jaxalign.report.tables import Tables
@@ -14,28 +15,52 @@ _CONTEXTS = {
     "context": "after the earlier rows of its passage or story, if any",
     "fold": "after the earlier rows of its topic",
 }
+_FEWEST_SUBJECTS_FOR_T = 5
+_PARTIAL_R = (
+    "the held-out partial r: within each fold, the baseline (with hinges at the tertiles of its length and frequency "
+    "columns) is regressed out of the features and the responses, and ridge is fitted and scored on what is left"
+)
+_R_DIFFERENCE = "the r of the two fitted together, less the baseline's r"
+
+
+def gain_unit(record: dict[str, Any]) -> str:
+    return "partial r" if _fits_gains(record) and not _first_methods(record) else "difference in r"
+
+
+def _fits_gains(record: dict[str, Any]) -> bool:
+    return Protocol(**record["protocol"]).fits_gains
+
+
+def _first_methods(record: dict[str, Any]) -> bool:
+    """jaxalign 0.1 had other gains, intervals and folds, and its results are described as they were made."""
+    return version_of(record).startswith("0.1.")
+
+
+def _gain(record: dict[str, Any]) -> str:
+    return _R_DIFFERENCE if _first_methods(record) else _PARTIAL_R
 
 
 def methods(tables: Tables) -> list[str]:
-    """Paragraphs: the models, the scoring, and the answer."""
-    records = {(record["benchmark"], record["protocol"]["name"]): record for record in tables.records}
-    versions = sorted({(each["versions"]["jaxalign"], each["versions"]["jax"]) for each in tables.records})
+    """Paragraphs: the models, the scoring of each benchmark and protocol, and the answer."""
+    versions = sorted({(version_of(each), each["versions"]["jax"]) for each in tables.records.values()})
     software = f"Scores were computed by {listed(f'jaxalign {own} with JAX {jax}' for own, jax in versions)}."
-    scoring = " ".join([*(_scoring(records[panel], tables) for panel in sorted(records)), software])
+    panels = sorted({(names.benchmark, names.protocol) for names in tables.records})
+    scoring = [*(_scoring(panel, tables) for panel in panels), software]
     if not tables.manifest:
-        return [scoring]
+        return scoring
     config = tables.manifest["config"]
     answer = (
-        "A model's gain is the r of its chosen layer (or its surprisal) fitted together with the baseline, less the "
-        "baseline's r. Under a protocol that does not fit the two together, it is the model's r less the highest "
+        "A model's gain is what its chosen layer (or its surprisal) adds to the baseline, measured as "
+        f"{_gain(tables.record_of(tables.panels()[0]))}. "
+        "Under a protocol that does not fit this, it is the model's r less the highest "
         "baseline's. The answer is the least amount of training whose gain, averaged over seeds, is within "
         f"{100 * config['margin']:g}% of the best gain in its series, any reference model included. It is given only "
         "if the best gain exceeds zero and each untrained model's, by paired 95% intervals with a Bonferroni "
-        "correction for the number of candidates. The best and the answer are found again in each bootstrap draw of "
-        "subjects and groups. Where there are several seeds, their standard error is added to the draws, as in Welch's "
+        "correction for the number of candidates. The best and the answer are found again in each draw of "
+        "the resampling. Where there are several seeds, their standard error is added to the draws, as in Welch's "
         "t interval."
     )
-    return [" ".join(_models(tables, config)), scoring, answer]
+    return [" ".join(_models(tables, config)), *scoring, answer]
 
 
 def _models(tables: Tables, config: dict[str, Any]) -> Iterator[str]:
@@ -92,26 +117,47 @@ def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
         yield f"Experiment 2 takes the milestones {listed(milestones)} of the runs on the largest size."
 
 
-def _scoring(record: dict[str, Any], tables: Tables) -> str:
+def _interval(record: dict[str, Any]) -> str:
+    protocol = record["protocol"]
+    if not protocol["resamples"]:
+        return ""
+    draws = f"{protocol['resamples']:,} bootstrap draws"
+    if _first_methods(record) or protocol["original"] or record["subjects"] < _FEWEST_SUBJECTS_FOR_T:
+        return f", with an interval from {draws}"
+    return (
+        f", with a t interval from the variance between subjects plus the variance that they share over {draws} "
+        "of groups"
+    )
+
+
+def _folds(record: dict[str, Any]) -> str:
+    protocol = record["protocol"]
+    if protocol.get("test_groups"):
+        return f"one fold, tested on {listed(protocol['test_groups'])}"
+    if protocol["splitter"] != "groups":
+        return f"{protocol['folds']} shuffled splits ({protocol['splitter']})"
+    folds = f"{protocol['folds']} folds of whole groups, or of contiguous blocks where groups are too few"
+    if _first_methods(record):
+        return folds
+    return f"{folds} (consecutive rows with a gap, if noise runs on across groups or one group holds most rows)"
+
+
+def _scoring(panel: tuple[str, str], tables: Tables) -> str:
+    record = tables.record_of(panel)
     protocol = record["protocol"]
     sizes = ", ".join(f"{noun} {record[noun]:,}" for noun in ("rows", "targets", "subjects"))
-    opening = f"{record['benchmark']} ({'simulated responses; ' * record['simulated']}{sizes}), {protocol['name']}:"
+    opening = f"{panel[0]} ({'simulated responses; ' * record['simulated']}{sizes}), {panel[1]}:"
     if protocol["estimator"] == "surprisal":
         return f"{opening} the absolute correlation of surprisal with the mean reading time."
     if protocol["estimator"] in SIMILARITIES:
         return f"{opening} each subject was scored by {protocol['estimator'].upper()}, with nothing fitted."
-    own = tables.scores[
-        (tables.scores["benchmark"] == record["benchmark"]) & (tables.scores["protocol"] == protocol["name"])
-    ]
+    own = tables.scores[(tables.scores["benchmark"] == panel[0]) & (tables.scores["protocol"] == panel[1])]
     headline = own[own["headline"]]
     layer = "each fold's layer was chosen on its training rows"
     if (headline["kind"] == "layer").all():
         layer = f"the layer was fixed in advance ({listed(sorted(headline['layer'].astype(int)))}, by model)"
-    folds = f"{protocol['folds']} shuffled splits ({protocol['splitter']})"
-    if protocol["splitter"] == "groups":
-        folds = f"{protocol['folds']} folds of whole groups, or of contiguous blocks where groups are too few"
-    if protocol.get("test_groups"):
-        folds = f"one fold, tested on {listed(protocol['test_groups'])}"
+    elif protocol["layers"]:
+        layer += f", from among {listed(protocol['layers'])}"
     regression = "ridge" if protocol["estimator"] == "ridge" else "least-squares"
     state = "last token" if protocol["pooling"] == "last" else "mean over tokens"
     responses = "log times" if record["reading_times"] and protocol["log_times"] else "the responses"
@@ -121,12 +167,17 @@ def _scoring(record: dict[str, Any], tables: Tables) -> str:
     over = "targets, then subjects" if protocol["aggregation"] == "subjects" else "all targets"
     read = _CONTEXTS.get(protocol["context"], f"after the earlier rows of its {protocol['context']}")
     window = f" (at most {protocol['window']:,} tokens)" if protocol["window"] else ""
-    overlap = record["test_rows_trained_on"]
-    return (
+    sentences = [
         f"{opening} each row was read {read}{window}, and its {state} was mapped to {responses} by {regression} "
-        f"regression, in {folds}; {layer}. The score is the held-out r, as its mean over folds and median over {over}"
-        + f", with an interval from {protocol['resamples']:,} bootstrap draws" * bool(protocol["resamples"])
-        + f". Baselines: {'; '.join(dict.fromkeys(own[own['kind'] == 'baseline']['name']))}."
-        + f" {overlap:.0%} of the test rows were also training rows." * bool(overlap)
-        + "".join(f" {note}" for note in record["notes"])
-    )
+        f"regression, in {_folds(record)}; {layer}.",
+        f"The score is the held-out r, as its mean over folds and median over {over}{_interval(record)}.",
+        f"Baselines: {'; '.join(dict.fromkeys(own[own['kind'] == 'baseline']['name']))}.",
+    ]
+    if protocol.get("bos"):
+        sentences.insert(1, "A causal model read its start token before each text.")
+    alike = [each for names, each in tables.records.items() if names[1:] == panel]
+    if any(map(_fits_gains, alike)):
+        sentences.append(f"What a model adds to the baseline is {_gain(record)}.")
+    if overlap := record["test_rows_trained_on"]:
+        sentences.append(f"{overlap:.0%} of the test rows were also training rows.")
+    return " ".join([*sentences, *dict.fromkeys(note for each in alike for note in each["notes"])])

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _BASELINE_DASHES = {
     "same context": ":",
 }
 _LINES_IN_A_PANEL = 14  # of a legend
+_TITLE_WIDTH = 52  # in characters
 
 _SETTINGS = {
     "font.size": 10,
@@ -113,7 +115,10 @@ def benchmark_label(name: str, simulated: bool) -> str:
 
 def panel_title(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
-    title = f"{benchmark_label(shorten(first['benchmark'], 30), first['simulated'])}, {first['protocol']}"
+    # Labels are wrapped and never cut, as any part of one may be what tells two panels apart.
+    title = textwrap.fill(
+        f"{benchmark_label(first['benchmark'], first['simulated'])}, {first['protocol']}", _TITLE_WIDTH
+    )
     leak = first.get("test_rows_trained_on", 0)
     return f"{title}\n({leak:.0%} of test rows were also trained on)" if leak > 0 else title
 

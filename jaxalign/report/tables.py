@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxalign.errors import InputError, first_line
+from jaxalign.benchmarks.identity import Entry, Names, label
+from jaxalign.errors import InputError
 from jaxalign.files import read_json
+from jaxalign.tables.written import read_written
 
 FORMAT_VERSION = 1
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"
@@ -28,7 +30,6 @@ TABLES = {
     }.items()
 }
 OWN_FILES = (MANIFEST, PAGE, FIGURES, *(f"{name}.csv" for name in TABLES))
-_NAMES = ("model", "series", "benchmark", "protocol", "name", "reference", "source", "tokenizer", "initialisation")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Tables:
     """A folder of `jaxalign score` has only the first two."""
 
     scores: pd.DataFrame
-    records: list[dict[str, Any]]  # how each result was made
+    records: dict[Names, dict[str, Any]]  # how each result was made, by its labels
     manifest: dict[str, Any]
     models: pd.DataFrame
     curves: pd.DataFrame
@@ -52,8 +53,12 @@ class Tables:
         return [(one, other) for one in benchmarks for other in protocols if (one, other) in present]
 
     def placed_scores(self) -> pd.DataFrame:
-        """The scores, with each model's place in the experiment."""
-        return self.models.merge(self.scores, on="model")
+        """The scores that the config asks for, with each model's place in the experiment."""
+        return self.models.merge(self.scores.merge(pd.DataFrame(self.panels(), columns=PANEL)), on="model")
+
+    def record_of(self, panel: tuple[str, str]) -> dict[str, Any]:
+        """One that stands for all models of a benchmark and protocol, since they were scored alike."""
+        return next(record for names, record in self.records.items() if names[1:] == panel)
 
 
 def load_tables(folder: Path) -> Tables:
@@ -63,21 +68,23 @@ def load_tables(folder: Path) -> Tables:
     if manifest.get("version", 0) > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {manifest['version']}: upgrade jaxalign to read it")
     own = {
-        name: _read(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
+        name: read_written(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
         for name, columns in TABLES.items()
     }
-    scores = _read(folder / "scores.csv", ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"])
-    return Tables(scores, read_json(folder / "record.json")["results"], manifest, **own)
+    scores = read_written(folder / "scores.csv", ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"])
+    records = read_json(folder / "record.json")["results"]
+    if all("labels" in record for record in records):
+        return Tables(scores, {Names(**record["labels"]): record for record in records}, manifest, **own)
+
+    # jaxalign 0.1 kept its records in the order of the sorted names, and let one name stand for different data.
+    given = sorted(set(_names(scores)), key=lambda names: (names.benchmark, names.protocol, names.model))
+    if len(given) != len(records):
+        raise InputError(f"{folder}: scores.csv and record.json do not list the same results")
+    entries = [Entry(names, record, fixed=bool(manifest)) for names, record in zip(given, records, strict=True)]
+    labels = dict(zip(given, label(entries), strict=True))
+    scores[list(Names._fields)] = [labels[names] for names in _names(scores)]
+    return Tables(scores, dict(zip(labels.values(), records, strict=True)), manifest, **own)
 
 
-def _read(path: Path, columns: list[str]) -> pd.DataFrame:
-    try:
-        # A series may be called "NA" or "007".
-        frame = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {first_line(error)}") from error
-    if missing := [column for column in columns if column not in frame]:
-        raise InputError(f"{path} has no column {missing[0]!r}")
-    # This undoes the guard that keeps a spreadsheet from running a name as a formula.
-    names = {name: frame[name].str.replace(r"^'(?=[-=+@\t\r])", "", regex=True) for name in _NAMES if name in frame}
-    return frame.assign(**names)
+def _names(scores: pd.DataFrame) -> list[Names]:
+    return [Names(*row) for row in scores[list(Names._fields)].itertuples(index=False)]

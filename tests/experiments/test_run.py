@@ -140,3 +140,13 @@ def test_two_hosts_of_two_devices_train_together_and_share_the_scoring(config, f
     assert len(set(re.findall(r"<device (\d+)>", log))) > 2
     expected, actual = (pd.read_csv(each / "models.csv")["perplexity"] for each in (finished, copy))
     np.testing.assert_allclose(actual, expected, rtol=1e-4)
+
+
+def test_another_version_keeps_the_earlier_scores_under_its_name(config, finished, copy, monkeypatch):
+    earlier = f"grouped (modified) (jaxalign {jaxalign.__version__})"
+    monkeypatch.setattr(jaxalign, "__version__", "99.0.0")
+    run_experiment(config, copy, progress=False)
+    before, after = (pd.read_csv(each / "scores.csv") for each in (finished, copy))
+    assert after.groupby("protocol").size().to_dict() == dict.fromkeys([earlier, "grouped (modified)"], len(before))
+    assert after[after["protocol"] == earlier]["r"].tolist() == before["r"].tolist()
+    assert set(pd.read_csv(copy / "curves.csv")["protocol"]) == {"grouped (modified)"}
