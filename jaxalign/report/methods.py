@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from jaxalign.benchmarks.estimates import FEWEST_SUBJECTS
 from jaxalign.benchmarks.identity import version_of
 from jaxalign.benchmarks.protocols import SIMILARITIES, Protocol
 from jaxalign.report.sentences import listed
@@ -15,7 +16,6 @@ _CONTEXTS = {
     "context": "after the earlier rows of its passage or story, if any",
     "fold": "after the earlier rows of its topic",
 }
-_FEWEST_SUBJECTS_FOR_T = 5
 _PARTIAL_R = (
     "the held-out partial r: within each fold, the baseline (with hinges at the tertiles of its length and frequency "
     "columns) is regressed out of the features and the responses, and ridge is fitted and scored on what is left"
@@ -122,7 +122,7 @@ def _interval(record: dict[str, Any]) -> str:
     if not protocol["resamples"]:
         return ""
     draws = f"{protocol['resamples']:,} bootstrap draws"
-    if _first_methods(record) or protocol["original"] or record["subjects"] < _FEWEST_SUBJECTS_FOR_T:
+    if _first_methods(record) or protocol["original"] or record["subjects"] < FEWEST_SUBJECTS:
         return f", with an interval from {draws}"
     return (
         f", with a t interval from the variance between subjects plus the variance that they share over {draws} "

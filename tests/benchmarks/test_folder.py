@@ -65,8 +65,11 @@ def test_other_data_keeps_both_and_the_maps_and_comparisons_follow_their_labels(
     assert list(Path("out/maps").iterdir()) == [maps_folder(Path("out"), longer)]
     for flags in (["--reference=g.npy"], ["--reference=g.npy", "--margin=0.3", "--relative"]) * 2:
         assert command("compare", "--results=out", *flags).returncode == 0
+    assert command("compare", "--results=out", "--reference=g.npy", "--of=gain").returncode == 0
+    assert "no gain of surprisal" in command("compare", "--results=out", "--reference=g.npy", "--of=surprisal").stderr
     rows = pd.read_csv("out/comparisons.csv")
-    assert rows["reference"].tolist() == ["f.npy", "g.npy", "g.npy"] and set(rows["benchmark"]) == {"my.csv [ifg]"}
+    assert rows["measure"].str.startswith("partial r").tolist() == [False, False, False, True]
+    assert rows["reference"].tolist() == ["f.npy", *["g.npy"] * 3] and set(rows["benchmark"]) == {"my.csv [ifg]"}
 
 
 def test_a_table_counts_by_its_contents_and_features_by_their_values(score):
