@@ -107,11 +107,13 @@ def words(scale: int) -> None:
         return torch.cat(totals).numpy() / np.log(2)
 
     def surprisal() -> np.ndarray:
-        return jaxalign.surprisal(model, rows, groups, bos=False, boundary_correction=False, progress=False)
+        return jaxalign.surprisal(
+            model, rows, groups, bos=False, boundary_correction=False, joining="space", progress=False
+        )
 
     states()
     work = f"Features of {len(sentences)} sentences"
-    features = lambda: jaxalign.extract(model, sentences, progress=False)[-1]  # noqa: E731
+    features = lambda: jaxalign.extract(model, sentences, bos=False, progress=False)[-1]  # noqa: E731
     race(work, features, "transformers", states, 1e-2, transformer_flops(tokens, 13))
     # A sentence's first word has no surprisal, so only those whose first word is one token compare.
     whole = [len(tokenizer(word).input_ids) == 1 for word in rows[::20]]

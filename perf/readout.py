@@ -32,7 +32,8 @@ def relative(ours: np.ndarray, theirs: np.ndarray) -> float:
 def story(options: argparse.Namespace) -> None:
     table = pd.read_csv(options.data / "naturalstories" / "all_stories.tok", sep="\t", quoting=3, keep_default_na=False)
     words, model = table["word"][:200].to_numpy(str), jaxalign.load_model(GPT2)
-    ours, features = timed(lambda: jaxalign.extract(model, words, [0] * 200, layers=range(1, 13), final_norm=False), 7)
+    like_peer = {"layers": range(1, 13), "final_norm": False, "bos": False}
+    ours, features = timed(lambda: jaxalign.extract(model, words, [0] * 200, **like_peer), 7)
     tokens = len(model.tokenizer.encode(" ".join(words)))
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/words.npy", words)

@@ -55,17 +55,19 @@ class Encoder:
         if self.record["tokenizer_sha256"] is None:
             raise InputError(f"this encoder was fitted to the features {self.record['model']}, so it needs features")
         texts = check_texts(texts)
-        settings = {"bos": False} | self.record["protocol"]  # a record without it was made with no start token
-        protocol = Protocol(**{name: settings[name] for name in READ_OUT})
         if self.record["delays"]:
             self._scans(word_times, scan_times, len(texts))
             groups = np.zeros(len(texts), int)
         model = load_model(model or self.record["model"]) if isinstance(model, str | Path | None) else model
+        settings, layer = self.record["protocol"], self.layer
+        if "bos" not in settings:
+            model, settings, layer = _as_first_released(model, settings, layer)
+        protocol = Protocol(**{name: settings[name] for name in READ_OUT})
         if any(self.record[name] != value for name, value in describe_source(model).items() if name != "model"):
             raise InputError(f"{model.name} has other weights or another tokenizer than this encoder was fitted with")
         texts = tidy(texts, protocol.joining)
         groups = groups if self.record["shares_context"] else None
-        features = read_out(model, texts, groups, protocol, [self.layer], False, progress)
+        features = read_out(model, texts, groups, protocol, [layer], False, progress)
         return self.from_features(features[0], word_times=word_times, scan_times=scan_times)
 
     def from_features(self, features: Any, *, word_times: Any = None, scan_times: Any = None) -> np.ndarray:
@@ -92,6 +94,16 @@ class Encoder:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         return cls(**read_fields(path, cls, FORMAT_VERSION))
+
+
+def _as_first_released(model: Any, settings: dict[str, Any], layer: int) -> tuple[LanguageModel, dict[str, Any], int]:
+    """A record with no `bos` was fitted with no start token, and with transformers' own tokenizer and layer numbers."""
+    settings = settings | {"bos": False}
+    if model.tokenizer.unmended:
+        model = dataclasses.replace(model, tokenizer=model.tokenizer.unmended)
+    if getattr(model, "omits_embedding", False) and layer < model.depth:
+        return model, settings | {"final_norm": False}, layer + 1
+    return model, settings, layer
 
 
 def load_encoder(path: str | Path) -> Encoder:

@@ -1,5 +1,6 @@
 """From any model name to a model."""
 
+import dataclasses
 import re
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,10 @@ def load_model(name: str | Path) -> LanguageModel:
             if not converted.exists():
                 store.save_model(model, converted)
         return model
-    return store.restore_model(converted, name)
+    model = store.restore_model(converted, name)
+    if (folder / "tokenizer.json").exists():  # only the weights need converting
+        return dataclasses.replace(model, tokenizer=read_tokenizer(folder, model.architecture.family))
+    return model
 
 
 def check_model_name(name: str) -> None:

@@ -37,10 +37,14 @@ _SPACES = ("Ġ", "▁")
 class Tokenizer:
     backend: tokenizers.Tokenizer
     special_tokens: dict[str, str]  # by role: "bos", "eos", "mask", "pad" and so on
+    # The library's own reading of the folder, if that is not how the model was trained. Stored encoders may name it.
+    unmended: "Tokenizer | None" = None
 
     def __post_init__(self) -> None:
         self.backend.no_truncation()
         self.backend.no_padding()
+        if getattr(self.backend.model, "dropout", None):  # it would skip merges at random
+            self.backend.model.dropout = None
         # A stimulus that contains "<mask>" or "<|endoftext|>" is still only text.
         self.backend.encode_special_tokens = True
 
@@ -86,8 +90,8 @@ class Tokenizer:
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast", **named})
 
 
-def read_tokenizer(folder: Path, family: str) -> Tokenizer:
-    """The tokenizer in a Hugging Face folder. `family` is the config's `model_type`."""
+def read_tokenizer(folder: Path, family: str, masked: bool = False) -> Tokenizer:
+    """The tokenizer in a Hugging Face folder, as its model was trained with it. `family` is the `model_type`."""
     if not any((folder / name).exists() for name in ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model")):
         raise InputError(f"{folder} has no tokenizer: expected tokenizer.json, or vocab.json with merges.txt")
     settings: dict[str, Any] = {}
@@ -95,25 +99,52 @@ def read_tokenizer(folder: Path, family: str) -> Tokenizer:
         if (folder / name).exists():
             settings |= read_json(folder / name)
     overridden = settings.get("add_prefix_space") or settings.get("add_bos_token")
+    file, saved = folder / "tokenizer.json", None
     try:
         # Importing transformers takes seconds, so it is kept for folders that need interpreting.
-        if family in DEFAULT_SPECIAL_TOKENS and (folder / "tokenizer.json").exists() and not overridden:
-            backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        if family in DEFAULT_SPECIAL_TOKENS and file.exists() and not overridden:
+            backend = tokenizers.Tokenizer.from_file(str(file))
             named = {role: settings.get(f"{role}_token") for role in _ROLES}
         else:
             import transformers
 
             loaded = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             backend, named = loaded.backend_tokenizer, {role: getattr(loaded, f"{role}_token") for role in _ROLES}
+            saved = _with_saved_steps(backend, file, settings) if file.exists() else None
     except Exception as error:  # tokenizers raises the bare class
         raise InputError(f"cannot read the tokenizer in {folder}: {first_line(error)}") from error
-    if (folder / "merges.txt").exists() and not (folder / "tokenizer.json").exists():
+    if (folder / "merges.txt").exists() and not file.exists():
         _check_merges(backend, folder)
     special = {role: token["content"] if isinstance(token, dict) else token for role, token in named.items() if token}
     special = DEFAULT_SPECIAL_TOKENS.get(family, {}) | special
-    return Tokenizer(
-        backend, {role: token for role, token in special.items() if backend.token_to_id(token) is not None}
-    )
+    special = {role: token for role, token in special.items() if backend.token_to_id(token) is not None}
+    unmended = Tokenizer(backend, special)
+    tokenizer = unmended if saved is None else Tokenizer(saved, special, unmended)
+    if (masked or family == "roberta") and not any(tokenizer.frame):
+        return Tokenizer(_framed(tokenizer), special, unmended)
+    return tokenizer
+
+
+def _with_saved_steps(backend: tokenizers.Tokenizer, file: Path, settings: dict[str, Any]) -> tokenizers.Tokenizer:
+    """transformers keeps only the vocabulary of tokenizer.json, and takes the other steps from a class's defaults."""
+    saved = json.loads(tokenizers.Tokenizer.from_file(str(file)).to_str())
+    steps = {name: saved[name] for name in ("normalizer", "pre_tokenizer", "model", "decoder")}
+    # These two settings override the file in training too.
+    if settings.get("add_prefix_space") and "add_prefix_space" in (steps["pre_tokenizer"] or {}):
+        steps["pre_tokenizer"]["add_prefix_space"] = True
+    if "do_lower_case" in settings and "lowercase" in (steps["normalizer"] or {}):
+        steps["normalizer"]["lowercase"] = bool(settings["do_lower_case"])
+    return tokenizers.Tokenizer.from_str(json.dumps(json.loads(backend.to_str()) | steps))
+
+
+def _framed(tokenizer: Tokenizer) -> tokenizers.Tokenizer:
+    """A masked model is trained between start and end tokens, even if its saved tokenizer does not add them."""
+    backend, special = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str()), tokenizer.special_tokens
+    start, end = special.get("cls", special.get("bos")), special.get("sep", special.get("eos"))
+    if start and end:
+        closing, opening = ((token, backend.token_to_id(token)) for token in (end, start))
+        backend.post_processor = tokenizers.processors.BertProcessing(closing, opening)
+    return backend
 
 
 def _check_merges(backend: tokenizers.Tokenizer, folder: Path) -> None:

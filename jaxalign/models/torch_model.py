@@ -1,5 +1,6 @@
 """Any other Hugging Face causal or masked model, run by transformers on PyTorch."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ class TorchModel:
     network: Any = dataclasses.field(repr=False)
     tokenizer: Tokenizer = dataclasses.field(repr=False)
     files: list[Path] = dataclasses.field(repr=False)
+    omits_embedding: bool = False  # transformers starts the hidden states of Mamba and RWKV after the first block
 
     packs = False  # not every architecture honours a mask between texts
 
@@ -36,17 +38,21 @@ class TorchModel:
         return digest(*self.files)
 
     def states(self, batch: Batch, layers: Sequence[int], final_norm: bool) -> list[np.ndarray]:
+        before_norm = not final_norm and self.depth in layers
+        if before_norm and not self._blocks:
+            raise InputError(f"cannot find the last block of {self.name}, so its top layer needs final_norm=True")
+        inputs: list[Any] = []
         outputs: list[Any] = []
-        hook = None
-        if not final_norm and self.depth in layers:
-            hook = self._last_block().register_forward_hook(lambda _, __, output: outputs.append(output))
-        try:
-            hidden = list(self._call(self.network.base_model, batch, output_hidden_states=True).hidden_states)
-        finally:
-            if hook:
-                hook.remove()
+        with contextlib.ExitStack() as hooks:
+            if self.omits_embedding:
+                hooks.enter_context(self._blocks[0].register_forward_pre_hook(lambda _, given: inputs.append(given[0])))
+            if before_norm:
+                hooks.enter_context(_keep_outputs(self._blocks[-1], outputs))
+            hidden = self._hidden_states(batch)
+        if inputs:
+            hidden = [inputs[0], *hidden[:-2], hidden[-1]]
         if outputs:
-            hidden[-1] = outputs[-1][0] if isinstance(outputs[-1], tuple) else outputs[-1]
+            hidden[-1] = outputs[-1]
         if len(hidden) != self.depth + 1 or any(hidden[layer].shape[-1] != self.width for layer in layers):
             raise InputError(f"{self.name} does not have {self.depth + 1} hidden states of {self.width} units each")
         return [hidden[layer][:, : batch.tokens.shape[1]].flatten(0, 1)[batch.picks].cpu().numpy() for layer in layers]
@@ -72,11 +78,22 @@ class TorchModel:
         with torch.inference_mode():
             return module(input_ids=tokens.long(), attention_mask=real.long(), **options)
 
-    def _last_block(self) -> Any:
+    def _hidden_states(self, batch: Batch) -> list[Any]:
+        return list(self._call(self.network.base_model, batch, output_hidden_states=True).hidden_states)
+
+    @functools.cached_property
+    def _blocks(self) -> list[Any]:
+        """Empty if the network has no plain list of them."""
         for module in self.network.base_model.modules():
             if type(module).__name__ == "ModuleList" and len(module) == self.depth:
-                return module[-1]
-        raise InputError(f"cannot find the last block of {self.name}, so its top layer needs final_norm=True")
+                return list(module)
+        return []
+
+
+def _keep_outputs(block: Any, outputs: list[Any]) -> Any:
+    return block.register_forward_hook(
+        lambda _, __, output: outputs.append(output[0] if isinstance(output, tuple) else output)
+    )
 
 
 def load_torch_model(name: str, folder: Path, files: list[Path]) -> TorchModel:
@@ -119,18 +136,33 @@ def load_torch_model(name: str, folder: Path, files: list[Path]) -> TorchModel:
         depth=config.num_hidden_layers,
         width=config.hidden_size,
         network=network.to("cuda" if torch.cuda.is_available() else "cpu").eval(),
-        tokenizer=read_tokenizer(folder, config.model_type),
+        tokenizer=read_tokenizer(folder, config.model_type, masked),
         files=[folder / "config.json", *files],
     )
     model.tokenizer.check_fits(len(network.get_input_embeddings().weight), name)
+    model = dataclasses.replace(model, omits_embedding=_omits_embedding(model))
     if model.causal and _looks_ahead(model):
         raise InputError(f"{name} is a decoder that attends to later tokens, which would leak into every row")
     return model
 
 
-def _looks_ahead(model: TorchModel) -> bool:
-    """Each architecture has its own setting for this, so it is tried: on two texts that differ in their last token."""
+def _trial_batch() -> Batch:
+    """Two texts that differ in their last token, read just before it."""
     tokens = np.array([[10, 11, 12], [10, 11, 13]], np.int32)
-    batch = Batch(tokens, np.tile(np.arange(3), (2, 1)), np.ones_like(tokens), picks=np.array([1, 4]))
-    one, other = model.states(batch, [model.depth], final_norm=True)[0]
+    return Batch(tokens, np.tile(np.arange(3), (2, 1)), np.ones_like(tokens), picks=np.array([1, 4]))
+
+
+def _omits_embedding(model: TorchModel) -> bool:
+    """No setting says so, so it is tried: the first hidden state is then the very tensor that the first block gave."""
+    if not model._blocks:
+        return False
+    outputs: list[Any] = []
+    with _keep_outputs(model._blocks[0], outputs):
+        first = model._hidden_states(_trial_batch())[0]
+    return any(first is output for output in outputs)
+
+
+def _looks_ahead(model: TorchModel) -> bool:
+    """Each architecture has its own setting for this, so it is tried."""
+    one, other = model.states(_trial_batch(), [model.depth], final_norm=True)[0]
     return bool(np.linalg.norm(one - other) > 1e-3 * np.linalg.norm(one))
