@@ -1,5 +1,6 @@
 """Tiny Hugging Face models, written by PyTorch, to compare with."""
 
+import dataclasses
 import json
 import shutil
 from unittest import mock
@@ -43,14 +44,16 @@ def write_model(folder, family, **settings):
     return folder
 
 
-def reference(name):
-    """The PyTorch model, with eager attention and no gradients, and its tokenizer."""
+def reference(name, float64=False):
+    """The PyTorch model, with no gradients, and its tokenizer."""
     import torch
     import transformers
 
     masked = transformers.AutoConfig.from_pretrained(name).model_type in ("roberta", "bert")
     kind = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
-    model = kind.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
+    # Eager attention rounds its scores to float32, whatever the model's type.
+    attention, dtype = ("sdpa", torch.float64) if float64 else ("eager", torch.float32)
+    model = kind.from_pretrained(name, attn_implementation=attention, dtype=dtype)
     return model.eval().requires_grad_(False), transformers.AutoTokenizer.from_pretrained(name)
 
 
@@ -60,6 +63,21 @@ def run(model, ids):
 
     output = model(torch.tensor([list(ids)]), output_hidden_states=True)
     return torch.cat(output.hidden_states).numpy(), output.logits[0].numpy()
+
+
+def last_state(model, tokenizer, text):
+    """[layer, unit] at the last token of a text of several words, which follows the start token."""
+    ids = tokenizer(text).input_ids
+    if tokenizer.mask_token:
+        return run(model, ids)[0][:, -2]
+    return run(model, [tokenizer.bos_token_id, *ids])[0][:, -1]
+
+
+def as_first_released(encoder, tokenizer):
+    """The encoder with a record as jaxalign's first release wrote it: no `bos`, and rows joined by spaces."""
+    protocol = {name: value for name, value in encoder.record["protocol"].items() if name != "bos"}
+    changes = {"protocol": protocol | {"joining": "space"}, "tokenizer_sha256": tokenizer.fingerprint}
+    return dataclasses.replace(encoder, record=encoder.record | changes)
 
 
 def relative_error(actual, expected):

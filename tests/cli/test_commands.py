@@ -64,6 +64,9 @@ def test_read_outs_come_back_in_the_files_order(command, gpt2_folder, tmp_path):
     np.testing.assert_array_equal(run("extract", "states.npz", *from_table)["features"], features[:, shuffle])
     lines = run("extract", "states.csv", f"--input={tmp_path}/words.txt", "--layers=2")
     np.testing.assert_allclose(lines.filter(like="unit_"), features[2, [1, 3, 5]], atol=1e-5)
+    bare = jaxalign.extract(model, words, table["story"], bos=False)[:, shuffle]
+    np.testing.assert_array_equal(run("extract", "states.npz", "--nobos", *from_table)["features"], bare)
+    assert tiny.relative_error(bare, features[:, shuffle]) > 0.1
 
 
 def test_perplexity_labels_a_masked_model(command, roberta_folder, tmp_path):

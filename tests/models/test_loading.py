@@ -38,7 +38,7 @@ def test_pickled_checkpoints_convert_once(family, form, request, tmp_path, priva
     source = request.getfixturevalue(f"{family}_folder")
     folder = tiny.write_pickled(source, tmp_path / "pickled", **form)
     original, tokenizer = tiny.reference(source)
-    expected = tiny.run(original.half().float(), tokenizer(SENTENCE).input_ids)[0][:, -1 if family == "gpt2" else -2]
+    expected = tiny.last_state(original.half().float(), tokenizer, SENTENCE)
     converted = jaxalign.load_model(folder)
     assert tiny.relative_error(jaxalign.extract(converted, [SENTENCE])[:, 0], expected) < 1e-4
     assert list(private_cache.glob("models/*/params"))
@@ -62,7 +62,7 @@ def test_sharded_bfloat16_safetensors(gpt2_folder, folder):
     (folder / "model.safetensors").unlink()
     original, tokenizer = tiny.reference(gpt2_folder)
     original.bfloat16().save_pretrained(folder, max_shard_size="20KB")
-    expected = tiny.run(original.float(), tokenizer(SENTENCE).input_ids)[0][:, -1]
+    expected = tiny.last_state(original.float(), tokenizer, SENTENCE)
     assert len(list(folder.glob("*.safetensors"))) > 1
     assert tiny.relative_error(jaxalign.extract(jaxalign.load_model(folder), [SENTENCE])[:, 0], expected) < 1e-4
 

@@ -35,8 +35,8 @@ def test_variants_match_pytorch_and_survive_export(variant, tmp_path):
     assert tiny.relative_error(logits_of(model, ids), logits) < 1e-4
 
     sentence = "The boats turned home."
-    states, _ = tiny.run(original, tokenizer(sentence).input_ids)
-    assert tiny.relative_error(jaxalign.extract(model, [sentence])[:, 0], states[:, -1 if model.causal else -2]) < 1e-4
+    expected = tiny.last_state(original, tokenizer, sentence)
+    assert tiny.relative_error(jaxalign.extract(model, [sentence])[:, 0], expected) < 1e-4
 
     jaxalign.export(model, tmp_path / "exported")
     exported, exported_tokenizer = tiny.reference(tmp_path / "exported")

@@ -12,7 +12,7 @@ from jaxalign.readout import cache, features
 from tests import tiny
 
 WORDS = tiny.TEXT.split()
-AWKWARD = ["Zoë", "“naïve”", "😀", " I ", "x", "<|endoftext|>", "<mask>", "NA", "don't ", "...", "é"]
+AWKWARD = ["Zoë", "“naïve”", "😀", " I ", "x", "<|endoftext|>", "<mask>", "NA", "don't ", "--", "é"]
 
 
 @pytest.fixture(scope="module")
@@ -40,17 +40,23 @@ def window_start(token, length, context, stride):
 
 
 @pytest.mark.parametrize("pooling", ["last", "mean"])
-@pytest.mark.parametrize(("context", "stride"), [(32, None), (32, 1), (20, 7), (16, 16)])
-def test_long_passages_slide(gpt2, context, stride, pooling):
+@pytest.mark.parametrize(
+    ("bos", "context", "stride"), [(True, 32, None), (True, 32, 1), (True, 16, 16), (False, 20, 7), (False, 16, 16)]
+)
+def test_long_passages_slide(gpt2, bos, context, stride, pooling):
     model, original, tokenizer = gpt2
     rows = AWKWARD + WORDS[:20]
     ids, ends = tokens_and_ends(tokenizer, rows)
-    starts = [window_start(token, len(ids), context, stride or context // 2) for token in range(len(ids))]
-    passes = {start: tiny.run(original, ids[start : start + context])[0] for start in set(starts)}
-    states = np.stack([passes[start][:, token - start] for token, start in enumerate(starts)], axis=1)
+    opening = [tokenizer.bos_token_id] if bos else []
+    room = context - len(opening)
+    starts = [window_start(token, len(ids), room, min(stride or context // 2, room)) for token in range(len(ids))]
+    passes = {start: tiny.run(original, opening + ids[start : start + room])[0] for start in set(starts)}
+    states = np.stack([passes[start][:, len(opening) + token - start] for token, start in enumerate(starts)], axis=1)
     spans = zip([0, *ends], ends, strict=False)
     expected = np.stack([states[:, (end - 1 if pooling == "last" else start) : end].mean(1) for start, end in spans], 1)
-    actual = jaxalign.extract(model, rows, ["story"] * len(rows), context=context, stride=stride, pooling=pooling)
+    actual = jaxalign.extract(
+        model, rows, ["story"] * len(rows), bos=bos, context=context, stride=stride, pooling=pooling
+    )
     assert tiny.relative_error(actual, expected) < 1e-4
 
 
@@ -75,14 +81,14 @@ def test_lines_longer_than_one_stretch_of_attention(tmp_path):
     actual = jaxalign.extract(jaxalign.load_model(folder), [word for words in passages for word in words], groups)
     for group, words in enumerate(passages):
         ids, ends = tokens_and_ends(tokenizer, words)
-        assert tiny.relative_error(actual[:, groups == group], tiny.run(original, ids)[0][:, np.array(ends) - 1]) < 1e-4
+        assert tiny.relative_error(actual[:, groups == group], tiny.run(original, [0, *ids])[0][:, ends]) < 1e-4
 
 
 def test_layers_and_the_final_norm(gpt2):
     model, original, tokenizer = gpt2
     outputs = []
     with original.transformer.h[-1].register_forward_hook(lambda *hooked: outputs.append(hooked[2])):
-        states, _ = tiny.run(original, tokenizer("The old keeper").input_ids)
+        states, _ = tiny.run(original, [0, *tokenizer("The old keeper").input_ids])
     actual = jaxalign.extract(model, ["The old keeper"], layers=[-1, 0, 1], final_norm=False)[:, 0]
     assert tiny.relative_error(actual, [outputs[0][0].numpy().reshape(-1, 24)[-1], states[0, -1], states[1, -1]]) < 1e-4
     assert tiny.relative_error(jaxalign.extract(model, ["The old keeper"], layers=[1])[0], states[1, -1:]) < 1e-4
@@ -172,9 +178,10 @@ def test_the_cache_is_keyed_on_all_that_matters(gpt2, gpt2_folder, private_cache
     model = gpt2[0]
     impostor = dataclasses.replace(jaxalign.load_model(f"untrained-hf:{gpt2_folder}"), name=model.name)
     rescaled = dataclasses.replace(model, architecture=dataclasses.replace(model.architecture, scale_by_layer=True))
-    base = {"model": model, "texts": WORDS, "groups": [0] * len(WORDS)}
+    base = {"model": model, "texts": [*WORDS[1:], "!"], "groups": [0] * len(WORDS)}
     changes = [{}, {"model": impostor}, {"model": rescaled}, {"texts": WORDS[::-1]}, {"groups": None}, {"layers": [1]}]
     changes += [{"pooling": "mean"}, {"final_norm": False}, {"context": 20}, {"stride": 3}, {"joining": "separate"}]
+    changes += [{"bos": False}, {"joining": "space"}]
     expected = [jaxalign.extract(**base | change) for change in changes]
     for _ in ("computed", "reused"):
         for change, uncached in zip(changes, expected, strict=True):
@@ -206,6 +213,7 @@ def test_the_cache_survives_damage_and_stays_bounded(private_cache, monkeypatch)
         ({"context": 33}, "context must be"),
         ({"stride": 0}, "stride must be"),
         ({"pooling": "max"}, "unknown pooling"),
+        ({"joining": "tight"}, "unknown joining"),
     ],
 )
 def test_bad_input_is_named(gpt2, arguments, message):
