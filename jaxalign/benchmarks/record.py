@@ -99,6 +99,7 @@ def make_record(
             *itertools.chain(*folds),
             *metric,
         ),
+        "folds": max(len(part.folds) for part in plan.parts),
         "subjects": int(scored.sum()),
         "unscored_subjects": int((~scored).sum()),
         "responses_outside_limits": gaps_of(plan.responses).missing() - gaps_of(benchmark.responses).missing(),

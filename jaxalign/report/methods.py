@@ -136,10 +136,12 @@ def _folds(record: dict[str, Any]) -> str:
         return f"one fold, tested on {listed(protocol['test_groups'])}"
     if protocol["splitter"] != "groups":
         return f"{protocol['folds']} shuffled splits ({protocol['splitter']})"
-    folds = f"{protocol['folds']} folds of whole groups, or of contiguous blocks where groups are too few"
     if _first_methods(record):
-        return folds
-    return f"{folds} (consecutive rows with a gap, if noise runs on across groups or one group holds most rows)"
+        return f"{protocol['folds']} folds of whole groups, or of contiguous blocks where groups are too few"
+    return (
+        f"{record['folds']} folds of whole groups (or, where groups are too few, one holds most rows, or noise runs on "
+        "across their borders, runs of consecutive groups or rows with a gap around each)"
+    )
 
 
 def _scoring(panel: tuple[str, str], tables: Tables) -> str:
@@ -162,20 +164,21 @@ def _scoring(panel: tuple[str, str], tables: Tables) -> str:
     state = "last token" if protocol["pooling"] == "last" else "mean over tokens"
     responses = "log times" if record["reading_times"] and protocol["log_times"] else "the responses"
     if record.get("delays"):
-        state += f", resampled to the scans and delayed by {listed(record['delays'])} of them,"
+        responses += f", after resampling to the scans and delays of {listed(record['delays'])} scans,"
     regression = f"per-target {regression}" if protocol["per_target"] else regression
     over = "targets, then subjects" if protocol["aggregation"] == "subjects" else "all targets"
     read = _CONTEXTS.get(protocol["context"], f"after the earlier rows of its {protocol['context']}")
     window = f" (at most {protocol['window']:,} tokens)" if protocol["window"] else ""
+    alike = [each for names, each in tables.records.items() if names[1:] == panel]
+    any_model = any(each["tokenizer_sha256"] for each in alike)
+    features = f"each row was read {read}{window}, and its {state} was" if any_model else "the given features were"
     sentences = [
-        f"{opening} each row was read {read}{window}, and its {state} was mapped to {responses} by {regression} "
-        f"regression, in {_folds(record)}; {layer}.",
+        f"{opening} {features} mapped to {responses} by {regression} regression, in {_folds(record)}; {layer}.",
         f"The score is the held-out r, as its mean over folds and median over {over}{_interval(record)}.",
         f"Baselines: {'; '.join(dict.fromkeys(own[own['kind'] == 'baseline']['name']))}.",
     ]
-    if protocol.get("bos"):
+    if any_model and protocol.get("bos"):
         sentences.insert(1, "A causal model read its start token before each text.")
-    alike = [each for names, each in tables.records.items() if names[1:] == panel]
     if any(map(_fits_gains, alike)):
         sentences.append(f"What a model adds to the baseline is {_gain(record)}.")
     if overlap := record["test_rows_trained_on"]:

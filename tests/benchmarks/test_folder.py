@@ -97,7 +97,7 @@ def test_each_variant_has_its_own_methods(score, command):
     assert command("report", "out").returncode == 0
     score()
     assert command("report", "out").returncode == 0
-    paragraphs = [line for line in Path("out/report.html").read_text("utf-8").splitlines() if "each row was" in line]
+    paragraphs = [line for line in Path("out/report.html").read_text("utf-8").splitlines() if "The score is" in line]
     assert [("per_target=True:" in each, "per-target ridge" in each) for each in paragraphs] == [(0, 0), (1, 1)]
     assert all("partial r" in each for each in paragraphs)
 
@@ -108,7 +108,7 @@ def test_a_folder_of_the_first_release_opens_and_is_kept(score, command):
     before = headlines()
     assert command("report", "out").returncode == 0
     page = Path("out/report.html").read_text("utf-8")
-    assert page.count("each row was read") == 2 and "partial r" not in page
+    assert page.count("The score is") == 2 and "partial r" not in page
     assert command("compare", "--results=out", "--reference=f.npy").returncode == 0
     assert pd.read_csv("out/comparisons.csv")["model"].tolist() == ["g.npy"]
 
