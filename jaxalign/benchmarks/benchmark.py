@@ -33,6 +33,13 @@ class Listing:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Positions:
+    """Labels that say only where a target lies. Two subjects' voxels are not the same for having the same place."""
+
+    labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Benchmark:
     """Stimuli are kept apart from response rows, because text that nobody has a response for still gives context.
 
@@ -54,6 +61,7 @@ class Benchmark:
     repeats: Repeats | None = dataclasses.field(default=None, repr=False)  # if responses are means of presentations
     masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)  # by subject
     listing: Listing | None = dataclasses.field(default=None, repr=False)
+    named_targets: bool = False  # the user named the targets, so one name means the same target in every subject
     selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the flags that read a table
 
     @classmethod
@@ -81,7 +89,8 @@ class Benchmark:
         Args:
             context, folds, experiments: a label for each text, for the three roles. Folds default to the context.
             groupings: further labels for each text, by name.
-            subjects, targets: each target's subject and name. By default all belong to one subject.
+            subjects, targets: each target's subject and name. By default all belong to one subject. Subjects whose
+                targets have the same names give a ceiling.
             stimulus_of_row: the text of each response row, by index, if only some texts have responses.
         """
         stimuli = check_texts(texts)
@@ -97,6 +106,7 @@ class Benchmark:
             responses, repeats = store.finish()
         responses = check_responses(responses, len(rows))
         count = responses.shape[1]
+        targets = Positions(np.arange(count)) if targets is None else targets
         roles = {"context": context, "fold": folds, "experiment": experiments}
         named = {role: labels for role, labels in roles.items() if labels is not None} | dict(groupings or {})
         return cls(
@@ -106,11 +116,12 @@ class Benchmark:
             responses,
             rows,
             _labels(["all"] * count if subjects is None else subjects, count, "subject"),
-            _labels(np.arange(count) if targets is None else targets, count, "target"),
+            _labels(targets.labels if isinstance(targets, Positions) else targets, count, "target"),
             reading_times,
             simulated,
             source,
             repeats=repeats,
+            named_targets=not isinstance(targets, Positions),
         )
 
     def grouping(self, name: str | None) -> np.ndarray | None:

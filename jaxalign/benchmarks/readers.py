@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxalign.benchmarks.assembly import Assembly, read_assembly
+from jaxalign.benchmarks.benchmark import Positions
 from jaxalign.benchmarks.words import sentence_numbers
 from jaxalign.errors import InputError, first_line
 
@@ -78,7 +79,7 @@ def _arrange(path: Path, file: Assembly, text: str, order: list[str], groupings:
         "stimulus_of_row": np.argsort(row_of_stimulus),
         "groupings": {name: values[row_of_stimulus] for name, values in groupings.items()},
         "subjects": labels[0],
-        "targets": labels[-1],
+        "targets": Positions(labels[-1]),
     }
 
 

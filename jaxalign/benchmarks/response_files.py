@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxalign.benchmarks.benchmark import Positions
 from jaxalign.benchmarks.repeats import Repeats
 from jaxalign.benchmarks.store import Store
 from jaxalign.encoding.responses import Responses, as_floats, block_width
@@ -28,7 +29,7 @@ class Recordings:
     responses: Responses  # [row, target]
     repeats: Repeats | None
     subjects: np.ndarray  # [target]
-    targets: np.ndarray
+    targets: np.ndarray | Positions
     masks: dict[str, Mask]
 
 
@@ -71,11 +72,22 @@ def read_response_files(
             store.put(slice(None), first + start, values.reshape(-1, *values.shape[-2:]))
         own = None if mask else _labels(file, array, *SUBJECT_NAMES)
         subjects.append(np.full(count, subject) if own is None else own)
-        own = mask.names() if mask else _labels(file, array, "target", "targets", *array.dimensions[-1:])
-        targets.append(np.arange(count).astype(str) if own is None else own)
+        targets.append(Positions(mask.names()) if mask else _target_names(file, array))
         first += count
     masks = dict.fromkeys(_subject_names(names), mask) if mask else {}
-    return Recordings(*store.finish(), np.concatenate(subjects), np.concatenate(targets), masks)
+    labels = np.concatenate([each.labels if isinstance(each, Positions) else each for each in targets])
+    unnamed = any(isinstance(each, Positions) for each in targets)
+    return Recordings(*store.finish(), np.concatenate(subjects), Positions(labels) if unnamed else labels, masks)
+
+
+def _target_names(file: ArrayFile, array: Array) -> np.ndarray | Positions:
+    if (names := _labels(file, array, "target", "targets")) is not None:
+        return names
+    coordinate = _labels(file, array, *array.dimensions[-1:])
+    if coordinate is None:
+        return Positions(np.arange(array.shape[-1]).astype(str))
+    # Numbers along an axis are indices, even once some have been dropped.
+    return Positions(coordinate) if np.char.isdigit(coordinate).all() else coordinate
 
 
 def _labels(file: ArrayFile, array: Array, *names: str) -> np.ndarray | None:

@@ -41,6 +41,7 @@ class Store:
         self._large = rows * targets * np.dtype(dtype).itemsize > MOST_BYTES_IN_MEMORY
         self._values, self._counts = self._zeros((rows, targets), dtype), None
         self._squares, self._freedom = np.zeros((2, targets))
+        self._noise_by_row, self._repeated_by_row = np.zeros((2, rows))
 
     def _zeros(self, shape: tuple[int, int], dtype: Any) -> Any:
         if not self._large:
@@ -64,13 +65,16 @@ class Store:
                 continue
             if self._counts is None:
                 self._counts = self._zeros(self._values.shape, np.uint16)
-            self._values[rows, columns], self._counts[rows, columns], squares, freedom = spread_of_repeats(block)
+            self._values[rows, columns], self._counts[rows, columns], squares, freedom, noise = spread_of_repeats(block)
             self._squares[columns] += squares
             self._freedom[columns] += freedom
+            self._noise_by_row[rows] += np.nansum(noise, axis=1)
+            self._repeated_by_row[rows] += (~np.isnan(noise)).sum(axis=1)
 
     def finish(self) -> tuple[Responses, Repeats | None]:
         values = Stored.of(self._values) if self._large else self._values
         if self._counts is None:
             return values, None
         counts = Stored.of(self._counts) if self._large else self._counts
-        return values, Repeats.of(self._squares, self._freedom, counts)
+        by_row = self._noise_by_row / np.where(self._repeated_by_row, self._repeated_by_row, np.nan)
+        return values, Repeats.of(self._squares, self._freedom, counts, by_row)

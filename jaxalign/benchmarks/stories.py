@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxalign.benchmarks.benchmark import Benchmark, Listing
+from jaxalign.benchmarks.benchmark import Benchmark, Listing, Positions
 from jaxalign.benchmarks.scans import DELAYS, Scans
 from jaxalign.benchmarks.store import Store
 from jaxalign.encoding.inputs import numbers
@@ -67,6 +67,7 @@ def story_benchmark(
     lengths, first_with = [len(text) for text in texts], dict(zip(texts[::-1], list(by_name)[::-1], strict=True))
     responses, repeats = _gather(list(by_name.values()), widths, progress).finish()
     masks = masks or {}
+    labels = [masks[each].names() if each in masks else np.arange(width).astype(str) for each, width in widths.items()]
     benchmark = Benchmark.from_arrays(
         [word for text in texts for word in text],
         responses,
@@ -75,9 +76,7 @@ def story_benchmark(
         # Runs of one text are held out together.
         folds=np.repeat([first_with[text] for text in texts], lengths) if len(first_with) >= FEWEST_FOLD_RUNS else None,
         subjects=np.repeat(list(widths), list(widths.values())),
-        targets=np.concatenate(
-            [masks[each].names() if each in masks else np.arange(width).astype(str) for each, width in widths.items()]
-        ),
+        targets=Positions(np.concatenate(labels)),
         stimulus_of_row=scans.word_of_scan(),
         simulated=simulated,
     )

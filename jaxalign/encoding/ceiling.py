@@ -47,8 +47,8 @@ def held_out_r(
 ) -> np.ndarray:
     """[pool, fold, target]: r when the pool's targets are the features. NaN for the pool's own members.
 
-    One decomposition of a pool serves every subject outside it, each with a penalty of their own. A missing
-    response counts as its target's mean when fitting, and is left out when scoring.
+    One decomposition of a pool serves every subject outside it, each with a penalty of their own, or one for each of
+    their targets. A missing response counts as its target's mean when fitting, and is left out when scoring.
 
     Args:
         responses: [row, target]. subjects: [target] codes from 0. pools: [pool, subject], true for members.
@@ -113,14 +113,21 @@ def _predict_others(
     else:
         grid = jnp.array(alphas or penalty.RELATIVE_ALPHAS, spectrum.values.dtype)
         grid *= 1 if alphas else (subjects.variance * pool).sum()
-        if subjects.outer is None:
+        if method.penalty == "per_target":
+            errors = penalty.target_errors(spectrum, split, subjects.targets, grid).swapaxes(0, 1)
+        elif subjects.outer is None:
             errors = penalty.target_errors(spectrum, split, subjects.targets, grid).sum(axis=2).T
         else:
             forms = penalty.error_forms(spectrum, split, grid, subjects.outer.dtype)
             errors = einsum("anm,snm->as", forms, subjects.outer)
-        weights = 1 / (spectrum.values[None] + grid[penalty.least(errors), None])
+        # [subject, direction], or [subject, target, direction].
+        chosen = grid[penalty.least(errors)]
+        weights = 1 / (jnp.expand_dims(spectrum.values, range(chosen.ndim)) + chosen[..., None])
 
     def score(weights: jax.Array, train: jax.Array, test: jax.Array, tested: jax.Array) -> jax.Array:
+        if method.penalty == "per_target":
+            left, right, own = (side.astype(train.dtype) for side in (spectrum.test, spectrum.train, weights))
+            return correlation(einsum("mk,kt->mt", left, own.T * einsum("nk,nt->kt", right, train)), test, tested)
         left, right = (side.astype(train.dtype) for side in (spectrum.test * weights[None], spectrum.train))
         return correlation(einsum("mk,nk,nt->mt", left, right, train), test, tested)
 

@@ -3,16 +3,20 @@
 import dataclasses
 import itertools
 
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import curve_fit
 
 import jaxalign
-from jaxalign.benchmarks import ceilings
-from jaxalign.benchmarks.ceilings import choose_pools, find_ceiling
+from jaxalign.benchmarks import extrapolation
+from jaxalign.benchmarks.ceilings import find_ceiling
+from jaxalign.benchmarks.extrapolation import choose_pools, extrapolated
 from jaxalign.benchmarks.plan import plan_scoring
 from jaxalign.benchmarks.protocols import PROTOCOLS
 from jaxalign.encoding.ceiling import extrapolate
+from perf.ceiling import DESIGNS, measure_ceilings, simulate_study
 from tests import oracles
 from tests.benchmarks import assemblies
 
@@ -36,25 +40,31 @@ def plain_asymptote(sizes, samples):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "widths"),
+    ("protocol", "widths", "per_target"),
     [
-        ("hosseini2022", (2, 3, 2, 4)),
-        ("hosseini2022", (20, 30, 25, 20)),
-        ("grouped", (2, 3, 2)),
-        ("grouped", (20, 30, 25)),
+        ("hosseini2022", (2, 3, 2, 4), False),
+        ("hosseini2022", (20, 30, 25, 20), False),
+        ("grouped", (2, 3, 2), False),
+        ("grouped", (20, 30, 25), False),
+        ("grouped", (2, 3, 2), True),
+        ("grouped", (20, 30, 25), True),
     ],
 )
-def test_extrapolated_ceilings_match_the_plain_method(protocol, widths):
+def test_extrapolated_ceilings_match_the_plain_method(protocol, widths, per_target):
     benchmark = subjects_benchmark(widths)
-    plan = plan_scoring(benchmark, dataclasses.replace(PROTOCOLS[protocol], ceiling=True))
+    if per_target:
+        # Noisier targets want another penalty than their subject's.
+        benchmark.responses[:, ::2] += 2 * np.random.default_rng(1).normal(size=benchmark.responses[:, ::2].shape)
+    plan = plan_scoring(benchmark, dataclasses.replace(PROTOCOLS[protocol], ceiling=True, per_target=per_target))
     (part,) = plan.parts
-    found = find_ceiling(plan).by_target
+    found = find_ceiling(plan).by_target if plan.protocol.original else extrapolated(plan, False, False)[1][0]
     subjects, y = benchmark.subjects.astype(int), benchmark.responses
 
     def r(pool, own, train, test):
         if protocol == "hosseini2022":
             return oracles.ols_fold(pool, own, train, test)
-        return oracles.ridge_fold(pool, own, train, test, part.groups, oracles.default_alphas(pool.shape[1]))[0]
+        alphas, sharing = oracles.default_alphas(pool.shape[1]), [own[:, :1], own[:, 1:2]] if per_target else [own]
+        return np.concatenate([oracles.ridge_fold(pool, each, train, test, part.groups, alphas)[0] for each in sharing])
 
     sizes, held_out = np.arange(2, len(widths) + 1), 1
     samples = []
@@ -85,29 +95,141 @@ def test_every_subject_is_held_out_at_every_pool_size(subjects):
     assert all((~pools[sizes == size]).any(axis=0).all() for size in sizes)
 
 
-def test_a_few_missing_responses_hardly_move_the_ceiling():
+def lower_bound(benchmark, **settings):
+    return find_ceiling(plan_scoring(benchmark, jaxalign.Protocol(ceiling=True, **settings))).lower_bound
+
+
+def test_a_few_missing_responses_hardly_move_the_extrapolation():
     whole = subjects_benchmark((20, 30, 25), rows=120)
     gaps = np.random.default_rng(1).random(whole.responses.shape) < 0.03
     holed = dataclasses.replace(whole, responses=np.where(gaps, np.nan, whole.responses))
-    values = [find_ceiling(plan_scoring(each)).value for each in (whole, holed)]
+    values = [lower_bound(each) for each in (whole, holed)]
     assert values[0] == pytest.approx(0.5**0.5, abs=0.05) and values[1] == pytest.approx(values[0], abs=0.02)
 
 
-def test_the_cache_is_used_only_for_the_same_data_and_folds(monkeypatch):
+def test_the_cache_is_used_only_for_the_same_data_folds_and_penalties(monkeypatch):
     benchmark = subjects_benchmark((2, 3, 2))
-    first = find_ceiling(plan_scoring(benchmark)).value
-    assert find_ceiling(plan_scoring(subjects_benchmark((2, 3, 2), seed=1))).value != first
-    assert find_ceiling(plan_scoring(benchmark, jaxalign.Protocol(seed=1))).value != first
-    monkeypatch.delattr(ceilings, "held_out_r")
-    assert find_ceiling(plan_scoring(benchmark)).value == first
+    first = lower_bound(benchmark)
+    assert lower_bound(subjects_benchmark((2, 3, 2), seed=1)) != first
+    assert first not in (lower_bound(benchmark, seed=1), lower_bound(benchmark, per_target=True))
+    monkeypatch.delattr(extrapolation, "held_out_r")
+    assert lower_bound(benchmark) == first
 
 
-def test_one_subject_has_no_ceiling_and_large_data_waits_to_be_asked(monkeypatch):
-    assert find_ceiling(plan_scoring(subjects_benchmark((4,)))).value is None
-    monkeypatch.setattr(ceilings, "_MOST_WORK_UNASKED", 10)
+def test_a_published_protocol_s_computed_ceiling_follows_per_target():
+    benchmark, protocol = (
+        subjects_benchmark((2, 3, 2)),
+        dataclasses.replace(PROTOCOLS["brainscore"], folds=5, ceiling=True),
+    )
+    shared, own = (
+        find_ceiling(plan_scoring(benchmark, dataclasses.replace(protocol, per_target=each))).by_target
+        for each in (None, True)
+    )
+    assert 1e-3 < np.abs(shared - own).max() < 0.1
+
+
+def test_the_extrapolation_has_to_be_asked_for_and_normalises_nothing(monkeypatch):
     benchmark = subjects_benchmark((2, 3, 2))
-    assert "--ceiling" in find_ceiling(plan_scoring(benchmark)).method
-    assert find_ceiling(plan_scoring(benchmark, jaxalign.Protocol(ceiling=True))).value > 0.3
+    protocol = jaxalign.Protocol(ceiling=True, gains=False, resamples=0)
+    result = jaxalign.score(np.random.default_rng(0).normal(size=(60, 3)), benchmark, protocol)
+    assert result.record["ceiling"]["lower_bound"] > 0.3 and "ceiling" not in result.target_frame()
+    assert result.to_frame()[["ceiling", "normalised"]].isna().all(axis=None)
+    monkeypatch.delattr(extrapolation, "cached")
+    unasked = find_ceiling(plan_scoring(benchmark))
+    assert (unasked.value, unasked.lower_bound) == (None, None) and "same names" in unasked.method
+    alone = find_ceiling(plan_scoring(subjects_benchmark((4,)), protocol))
+    assert (alone.value, alone.lower_bound) == (None, None) and "repeated presentations" in alone.method
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        "Reliability 0.1",
+        "Reliability 0.5",
+        "Reliability 0.05, 1,320 rows",
+        "30% missing",
+        "Subjects from 0.02 to 0.6",
+        "3 subjects, at 0.05, 0.2 and 0.5",
+        "20 readers, each of one of 4 texts",
+        "Signal 5 times larger in some folds",
+        "Noise twice as large in some folds",
+        "2 repeats, at 0.1",
+        "2 repeats, signal 5 times larger in some folds",
+        "2 repeats, noise twice as large in some folds",
+    ],
+)
+def test_a_ceiling_is_the_score_of_the_true_signal(design):
+    found, true = measure_ceilings(8, **DESIGNS[design])
+    assert np.isfinite(found).sum() >= 3 and np.nanmean(found) == pytest.approx(true, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [name for name in DESIGNS if not np.median(DESIGNS[name]["reliability"])] + ["3 subjects of 2 targets, at 0.1"],
+)
+def test_an_uncertain_ceiling_is_withheld(design):
+    assert np.isnan(measure_ceilings(10, **DESIGNS[design])[0]).all()
+
+
+def test_each_subject_has_the_ceiling_of_their_own_noise():
+    reliability = np.array([[0.1], [0.3], [0.7]])
+    benchmark, _ = simulate_study(0, reliability, rows=4800, subjects=3, targets=4, gaps=0.2)
+    found = find_ceiling(plan_scoring(benchmark)).by_target.reshape(3, 4)
+    np.testing.assert_allclose(found.mean(axis=1), np.sqrt(reliability[:, 0]), rtol=0.05)
+
+
+def test_certain_targets_keep_their_ceilings_among_many_of_noise():
+    benchmark, _ = simulate_study(0, np.repeat([0, 0.5], [40, 10]), subjects=1, targets=50, repeats=3)
+    ceiling = find_ceiling(plan_scoring(benchmark))
+    assert ceiling.value is None and np.isnan(ceiling.by_target[:40]).all()
+    np.testing.assert_allclose(ceiling.by_target[40:], 0.75**0.5, rtol=0.1)
+
+
+def test_targets_are_matched_by_name_and_never_by_position(tmp_path):
+    benchmark, _ = simulate_study(0, 0.5, subjects=3, targets=4)
+    expected = find_ceiling(plan_scoring(benchmark)).value
+    table = pd.DataFrame({"text": benchmark.stimuli, "passage": benchmark.groupings["context"]})
+    table.to_csv(tmp_path / "stimuli.csv", index=False)
+    own, names = np.split(benchmark.responses, 3, axis=1), np.array(list("abcd"))
+
+    def ceiling(name, **columns):
+        loaded = jaxalign.load_benchmark(tmp_path / name, text_column="text", context_column="passage", **columns)
+        return find_ceiling(plan_scoring(loaded)).value
+
+    def of_files(ending):
+        return ceiling("stimuli.csv", responses=[str(tmp_path / f"{subject}{ending}") for subject in range(3)])
+
+    for subject, responses in enumerate(own):
+        order = np.roll(np.arange(4), subject)
+        np.save(tmp_path / f"{subject}.npy", responses)
+        np.savez(tmp_path / f"{subject}.npz", responses=responses[:, order], target=names[order])
+        np.savez(tmp_path / f"{subject}.regions.npz", responses=responses, target=list("aabb"))
+        with h5py.File(tmp_path / f"{subject}.nc", "w") as file:
+            file["responses"], file["voxel"] = responses, np.arange(4)
+            file["voxel"].make_scale("voxel")
+            file["responses"].dims[1].attach_scale(file["voxel"])
+    long = [table.assign(reader=subject, **dict(zip(names, each.T, strict=True))) for subject, each in enumerate(own)]
+    pd.concat(long).to_csv(tmp_path / "long.csv", index=False)
+    assert ceiling("long.csv", subject_column="reader", response_columns=list("abcd")) == pytest.approx(
+        expected, rel=1e-4
+    )
+    assert of_files(".npz") == pytest.approx(expected, rel=1e-4)
+    assert [of_files(ending) for ending in (".npy", ".regions.npz", ".nc")] == [None] * 3
+
+
+def test_voxels_of_stories_are_not_matched_by_position():
+    random, times = np.random.default_rng(0), np.arange(200.0)
+    responses = random.normal(size=(200, 4)) + random.normal(size=(3, 200, 4))
+    runs = [
+        jaxalign.Run("story", ["word"] * 200, times, each, times, str(subject))
+        for subject, each in enumerate(responses)
+    ]
+    assert find_ceiling(plan_scoring(jaxalign.story_benchmark(runs))).value is None
+
+
+def test_subjects_who_share_no_rows_have_no_ceiling():
+    ceiling = find_ceiling(plan_scoring(simulate_study(0, 0.5, subjects=3, texts=3)[0]))
+    assert ceiling.value is None and "same rows" in ceiling.method
 
 
 @pytest.mark.parametrize(("readers_per_story", "reliability"), [(40, 0.05), (6, 0.3)])
