@@ -135,7 +135,7 @@ def _if_certain(plan: Plan, method: str, draws: np.ndarray, source: str) -> Ceil
     values, targets, wider = _aggregate(plan, draws), mean_present(draws, axis=1), widening(plan)
     target_errors = wider * _error(targets)
     # Noise lifts the median of targets that it swamps, and the draws, which add noise again, show only part of that.
-    swamped = values[0] < _CLEAR_OF_NOISE * _aggregate(plan, target_errors[None])
+    swamped = values[0] < _CLEAR_OF_NOISE * np.sqrt(mean_present(np.square(target_errors), axis=0))
     error = float(wider * _error(values, _HIDDEN_BIAS if swamped else 1))
     # Over very many targets of pure noise, the slightest bias would pass for a precise ceiling.
     above_noise = 2 * values[0] ** 2 > _aggregate(plan, _error(np.square(targets))[None])

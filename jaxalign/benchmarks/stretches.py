@@ -1,5 +1,6 @@
 """Resampling stretches of neighbouring rows, to tell how certain a ceiling is."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,12 +15,17 @@ _MOST_TARGETS = 100
 
 
 def row_weights(plan: Plan, parts: Sequence[Part]) -> np.ndarray:
-    """[draw, row] for one experiment's parts: ones, and then a Bayesian bootstrap of stretches of their test rows."""
-    stretches = np.zeros(len(plan.responses), int)
-    for tested in sorted(map(_tested, parts), key=len, reverse=True):
-        stretches[tested] = np.arange(len(tested)) * _STRETCHES // len(tested)
-    drawn = np.random.RandomState(parts[0].experiment).exponential(size=(DRAWS, _STRETCHES))
-    return np.vstack([np.ones(_STRETCHES), drawn])[:, stretches]
+    """[draw, row] for one experiment's parts: ones, and then twice a random half of the stretches of every test fold.
+
+    Folds keep their weight, since a real difference between them is no error.
+    """
+    random, weights = np.random.RandomState(parts[0].experiment), np.ones((1 + DRAWS, len(plan.responses)))
+    for part in sorted(parts, key=lambda part: -len(part.rows)):
+        count = _stretches_per_fold(part)
+        for _, test in part.folds:
+            halves = random.random_sample((DRAWS, count)).argsort(axis=1) % 2
+            weights[1:, part.rows[test]] = 2 * halves[:, np.arange(len(test)) * count // len(test)]
+    return weights
 
 
 def widening(plan: Plan) -> float:
@@ -30,7 +36,8 @@ def widening(plan: Plan) -> float:
     understates its own autocorrelation.
     """
     part = max(plan.parts, key=lambda part: len(part.rows) * len(part.targets))
-    rows, targets = _tested(part), part.targets[:: -(-len(part.targets) // _MOST_TARGETS)]
+    rows = part.rows[np.unique(np.concatenate([test for _, test in part.folds]))]
+    targets = part.targets[:: math.ceil(len(part.targets) / _MOST_TARGETS)]
     scores = standardise(plan.responses, [part], targets)[0][:, rows]
     products = np.fft.irfft(np.square(np.abs(np.fft.rfft(scores, 2 * len(rows)))).sum(axis=0))
     if not products.any():
@@ -38,8 +45,9 @@ def widening(plan: Plan) -> float:
     squares = np.square(products / products.max())
     squares[squares < min(4 / len(rows), 1)] = 0  # within two standard errors of none
     lags = np.abs(np.fft.fftfreq(len(squares), 1 / len(squares)))
-    return float(squares.sum() / (squares @ np.maximum(1 - lags * _STRETCHES / len(rows), 0)))
+    length = len(rows) / len(part.folds) / _stretches_per_fold(part)
+    return float(squares.sum() / (squares @ np.maximum(1 - lags / length, 0)))
 
 
-def _tested(part: Part) -> np.ndarray:
-    return part.rows[np.unique(np.concatenate([test for _, test in part.folds]))]
+def _stretches_per_fold(part: Part) -> int:
+    return 2 * math.ceil(_STRETCHES / 2 / len(part.folds))

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 
-import h5py
+import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +46,7 @@ def plain_asymptote(sizes, samples):
         ("hosseini2022", (20, 30, 25, 20), False),
         ("grouped", (2, 3, 2), False),
         ("grouped", (20, 30, 25), False),
-        ("grouped", (2, 3, 2), True),
+        ("brainscore", (2, 3, 2), True),
         ("grouped", (20, 30, 25), True),
     ],
 )
@@ -55,7 +55,9 @@ def test_extrapolated_ceilings_match_the_plain_method(protocol, widths, per_targ
     if per_target:
         # Noisier targets want another penalty than their subject's.
         benchmark.responses[:, ::2] += 2 * np.random.default_rng(1).normal(size=benchmark.responses[:, ::2].shape)
-    plan = plan_scoring(benchmark, dataclasses.replace(PROTOCOLS[protocol], ceiling=True, per_target=per_target))
+    plan = plan_scoring(
+        benchmark, dataclasses.replace(PROTOCOLS[protocol], folds=5, ceiling=True, per_target=per_target)
+    )
     (part,) = plan.parts
     found = find_ceiling(plan).by_target if plan.protocol.original else extrapolated(plan, False, False)[1][0]
     subjects, y = benchmark.subjects.astype(int), benchmark.responses
@@ -63,8 +65,9 @@ def test_extrapolated_ceilings_match_the_plain_method(protocol, widths, per_targ
     def r(pool, own, train, test):
         if protocol == "hosseini2022":
             return oracles.ols_fold(pool, own, train, test)
-        alphas, sharing = oracles.default_alphas(pool.shape[1]), [own[:, :1], own[:, 1:2]] if per_target else [own]
-        return np.concatenate([oracles.ridge_fold(pool, each, train, test, part.groups, alphas)[0] for each in sharing])
+        groups = np.arange(len(pool)) if protocol == "brainscore" else part.groups
+        alphas = plan.protocol.alphas or oracles.default_alphas(pool.shape[1])
+        return oracles.ridge_fold(pool, own, train, test, groups, alphas, per_target, plan.protocol.standardize)[0]
 
     sizes, held_out = np.arange(2, len(widths) + 1), 1
     samples = []
@@ -116,18 +119,6 @@ def test_the_cache_is_used_only_for_the_same_data_folds_and_penalties(monkeypatc
     assert lower_bound(benchmark) == first
 
 
-def test_a_published_protocol_s_computed_ceiling_follows_per_target():
-    benchmark, protocol = (
-        subjects_benchmark((2, 3, 2)),
-        dataclasses.replace(PROTOCOLS["brainscore"], folds=5, ceiling=True),
-    )
-    shared, own = (
-        find_ceiling(plan_scoring(benchmark, dataclasses.replace(protocol, per_target=each))).by_target
-        for each in (None, True)
-    )
-    assert 1e-3 < np.abs(shared - own).max() < 0.1
-
-
 def test_the_extrapolation_has_to_be_asked_for_and_normalises_nothing(monkeypatch):
     benchmark = subjects_benchmark((2, 3, 2))
     protocol = jaxalign.Protocol(ceiling=True, gains=False, resamples=0)
@@ -160,7 +151,7 @@ def test_the_extrapolation_has_to_be_asked_for_and_normalises_nothing(monkeypatc
 )
 def test_a_ceiling_is_the_score_of_the_true_signal(design):
     found, true = measure_ceilings(8, **DESIGNS[design])
-    assert np.isfinite(found).sum() >= 3 and np.nanmean(found) == pytest.approx(true, rel=0.06)
+    assert np.isfinite(found).sum() >= 6 and np.nanmean(found) == pytest.approx(true, rel=0.06)
 
 
 @pytest.mark.parametrize(
@@ -204,10 +195,10 @@ def test_targets_are_matched_by_name_and_never_by_position(tmp_path):
         np.save(tmp_path / f"{subject}.npy", responses)
         np.savez(tmp_path / f"{subject}.npz", responses=responses[:, order], target=names[order])
         np.savez(tmp_path / f"{subject}.regions.npz", responses=responses, target=list("aabb"))
-        with h5py.File(tmp_path / f"{subject}.nc", "w") as file:
-            file["responses"], file["voxel"] = responses, np.arange(4)
-            file["voxel"].make_scale("voxel")
-            file["responses"].dims[1].attach_scale(file["voxel"])
+        with h5netcdf.File(tmp_path / f"{subject}.nc", "w") as file:
+            file.dimensions = {"row": len(responses), "voxel": 4}
+            file.create_variable("voxel", ("voxel",), data=np.arange(4))
+            file.create_variable("responses", ("row", "voxel"), data=responses)
     long = [table.assign(reader=subject, **dict(zip(names, each.T, strict=True))) for subject, each in enumerate(own)]
     pd.concat(long).to_csv(tmp_path / "long.csv", index=False)
     assert ceiling("long.csv", subject_column="reader", response_columns=list("abcd")) == pytest.approx(
