@@ -117,6 +117,11 @@ def _uneven(*reliabilities: float) -> np.ndarray:
     return np.array(reliabilities)[:, None]
 
 
+def _skewed(mean: float) -> np.ndarray:
+    """The reliabilities of 200 targets whose ceilings are exponential, up to 0.9."""
+    return np.minimum(-mean * np.log(np.linspace(0, 1, 202)[1:-1]), 0.9) ** 2
+
+
 DESIGNS: dict[str, dict[str, Any]] = {
     "Reliability 0.05": {"reliability": 0.05},
     "Reliability 0.1": {"reliability": 0.1},
@@ -132,6 +137,8 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "Smooth noise, common to targets": {"reliability": 0.3, "smooth": 0.8, "common": 0.5},
     "Signal 5 times larger in some folds": {"reliability": 0.3, "rows": 960, "by_fold": (0.3, 0.3, 1, 1.5, 1.5)},
     "Noise twice as large in some folds": {"reliability": 0.3, "rows": 960, "noise_by_fold": (0.7, 0.7, 1, 1.4, 1.4)},
+    "200 skewed targets, mostly weak": {"reliability": _skewed(0.25), "targets": 200},
+    "200 skewed targets, 2 repeats": {"reliability": _skewed(0.6), "targets": 200, "subjects": 1, "repeats": 2},
     "60% of 100 targets are noise": {"reliability": np.repeat([0, 0.4], [60, 40]), "targets": 100},
     "Half of the tuning is a subject's own": {"reliability": 0.3, "own": 0.5},
     "Each subject has their own targets": {"reliability": 0.3, "own": 1, "named": False},

@@ -16,8 +16,8 @@ from jaxalign.benchmarks.split_half import of_readers, split_half_reliability
 from jaxalign.benchmarks.stretches import DRAWS, row_weights, widening
 
 _MOST_RELATIVE_ERROR = 0.1
-_CLEAR_OF_NOISE = 2.5  # standard errors
-_HIDDEN_BIAS = 3
+# How many of their own standard errors the median target must lie above 0: if targets are alike, and if they are not.
+_CLEARANCE_IF_ALIKE, _CLEARANCE_IF_UNEQUAL = 2.2, 3.8
 _LEAST_SHARE_COVERED = 0.8
 
 _REPEATS = "repeated presentations"
@@ -36,7 +36,7 @@ class Ceiling:
     by_experiment: tuple[float, ...] = ()  # under the pooled aggregation
     by_target: np.ndarray | None = None  # where `value` is too uncertain, only those that are certain by themselves
     reliability: float | None = None  # for reading times, of the mean over readers
-    error: float | None = None  # the standard error of `value`, with the bias that noise gives it
+    error: float | None = None  # the standard error of `value`, on the cautious side
     lower_bound: float | None = None  # the extrapolation, where there is no ceiling. It normalises nothing
 
 
@@ -133,22 +133,27 @@ def _coverage(plan: Plan, covered: np.ndarray) -> float:
 def _if_certain(plan: Plan, method: str, draws: np.ndarray, source: str) -> Ceiling:
     """From [draw, experiment, target], where the first draw is the estimate."""
     values, targets, wider = _aggregate(plan, draws), mean_present(draws, axis=1), widening(plan)
-    target_errors = wider * _error(targets)
-    # Noise lifts the median of targets that it swamps, and the draws, which add noise again, show only part of that.
-    swamped = values[0] < _CLEAR_OF_NOISE * np.sqrt(mean_present(np.square(target_errors), axis=0))
-    error = float(wider * _error(values, _HIDDEN_BIAS if swamped else 1))
-    # Over very many targets of pure noise, the slightest bias would pass for a precise ceiling.
-    above_noise = 2 * values[0] ** 2 > _aggregate(plan, _error(np.square(targets))[None])
-    if above_noise and error < _MOST_RELATIVE_ERROR * values[0]:
+    error, errors = float(wider * _error(values)), _error(targets)
+    if error < _MOST_RELATIVE_ERROR * values[0] and _clear_of_noise(values[0], targets[0], errors):
         return dataclasses.replace(_summarise(plan, method, draws[0]), error=error)
-    certain = target_errors < _MOST_RELATIVE_ERROR * targets[0]
+    certain = wider * errors < _MOST_RELATIVE_ERROR * targets[0]
     return Ceiling(
         _UNCERTAIN.format(source), by_target=np.where(certain, targets[0], np.nan) if certain.any() else None
     )
 
 
-def _error(draws: np.ndarray, bias_weight: float = 1) -> np.ndarray:
-    return np.hypot(draws[1:].std(axis=0), bias_weight * (draws[1:].mean(axis=0) - draws[0]))
+def _clear_of_noise(value: float, targets: np.ndarray, errors: np.ndarray) -> bool:
+    """Noise lifts the median of weak, unequal targets by a quarter or more, however many they are and steady it is."""
+    noise = np.sqrt(mean_present(np.square(errors), axis=0))
+    needed = np.clip(
+        _CLEARANCE_IF_ALIKE * np.nanstd(targets), _CLEARANCE_IF_ALIKE * noise, _CLEARANCE_IF_UNEQUAL * noise
+    )
+    return bool(value > needed)
+
+
+def _error(draws: np.ndarray) -> np.ndarray:
+    """About the estimate, so that a bias in the draws counts too."""
+    return np.sqrt(np.square(draws[1:] - draws[0]).mean(axis=0))
 
 
 def _aggregate(plan: Plan, values: np.ndarray) -> np.ndarray:

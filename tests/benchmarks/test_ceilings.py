@@ -156,7 +156,8 @@ def test_a_ceiling_is_the_score_of_the_true_signal(design):
 
 @pytest.mark.parametrize(
     "design",
-    [name for name in DESIGNS if not np.median(DESIGNS[name]["reliability"])] + ["3 subjects of 2 targets, at 0.1"],
+    [name for name in DESIGNS if not np.median(DESIGNS[name]["reliability"])]
+    + ["3 subjects of 2 targets, at 0.1", "200 skewed targets, mostly weak"],
 )
 def test_an_uncertain_ceiling_is_withheld(design):
     assert np.isnan(measure_ceilings(10, **DESIGNS[design])[0]).all()
