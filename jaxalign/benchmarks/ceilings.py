@@ -26,7 +26,7 @@ _ONE_SUBJECT = "it needs repeated presentations, or several subjects with the sa
 _ONE_READER = "it needs the times of several readers of the same text"
 _NOT_SHARED = "it needs repeated presentations, or subjects whose targets have the same names"
 _NOT_THE_SAME_ROWS = "it needs subjects who have responses to the same rows, on nearly all of their targets"
-_UNCERTAIN = "the {0} agree too little to tell it, so it needs more {0} or rows, or more reliable targets"
+_UNCERTAIN = "it is too uncertain, and needs more {}, more rows or more reliable targets"
 
 
 @dataclasses.dataclass(frozen=True)
