@@ -1,7 +1,8 @@
-"""Real weights from the Hugging Face hub, against PyTorch's eager attention."""
+"""Real weights from the Hugging Face hub, against PyTorch in float64."""
 
 import numpy as np
 import pytest
+import scipy.special
 import torch
 
 import jaxalign
@@ -9,6 +10,31 @@ from tests import tiny
 
 SENTENCES = ["A storm was coming.", "Zoë's café — “closed” 😀!", "Nobody slept.", "I said so.", "It was calm again."]
 GROUPS = ["sea", "town", "sea", "town", "sea"]
+
+
+def assert_as_close_as_pytorch(actual, single, double):
+    """Float32's error depends on the model and the CPU, so PyTorch's own sets the bar."""
+    assert tiny.relative_error(actual, double) < max(5 * tiny.relative_error(single, double), 1e-5)
+
+
+def last_states(network, tokenizer):
+    """[layer, row, unit], from a pass for each row."""
+    texts = [
+        " ".join(each for each, own in zip(SENTENCES[: row + 1], GROUPS, strict=False) if own == group)
+        for row, group in enumerate(GROUPS)
+    ]
+    return np.stack([tiny.last_state(network, tokenizer, text) for text in texts], axis=1)
+
+
+def losses(network, tokenizer, text):
+    """[token] nats: for all tokens but the first, or for each when it alone is masked."""
+    ids = tokenizer(text).input_ids
+    if tokenizer.mask_token:
+        masked = {place: [*ids[:place], tokenizer.mask_token_id, *ids[place + 1 :]] for place in range(1, len(ids) - 1)}
+        logits, targets = [tiny.run(network, each)[1][place] for place, each in masked.items()], ids[1:-1]
+    else:
+        logits, targets = tiny.run(network, ids)[1][:-1], ids[1:]
+    return -scipy.special.log_softmax(logits, axis=-1)[np.arange(len(targets)), targets]
 
 
 @pytest.mark.parametrize(
@@ -24,25 +50,14 @@ GROUPS = ["sea", "town", "sea", "town", "sea"]
 )
 def test_states_and_probabilities_match_pytorch(name):
     model = jaxalign.load_model(name)
-    original, tokenizer = tiny.reference(name)
+    (original, tokenizer), (exact, _) = tiny.reference(name), tiny.reference(name, float64=True)
     features = jaxalign.extract(model, SENTENCES, GROUPS)
-    for row, group in enumerate(GROUPS):
-        so_far, whole = (
-            tokenizer(" ".join(each for each, own in zip(rows, GROUPS, strict=False) if own == group)).input_ids
-            for rows in (SENTENCES[: row + 1], SENTENCES)
-        )
-        # A causal reference reads the whole passage: PyTorch's own Pythia moves by 1e-4 with the input's length.
-        states, _ = tiny.run(original, whole if model.causal else so_far)
-        assert tiny.relative_error(features[:, row], states[:, len(so_far) - (1 if model.causal else 2)]) < 1e-4
+    assert_as_close_as_pytorch(features, last_states(original, tokenizer), last_states(exact, tokenizer))
 
-    ids = tokenizer("A storm was coming.").input_ids
-    if model.causal:
-        losses = -torch.tensor(tiny.run(original, ids)[1]).log_softmax(-1)[np.arange(len(ids) - 1), ids[1:]]
-    else:
-        masked = {place: [*ids[:place], tokenizer.mask_token_id, *ids[place + 1 :]] for place in range(1, len(ids) - 1)}
-        logits = torch.tensor(np.array([tiny.run(original, each)[1][place] for place, each in masked.items()]))
-        losses = -logits.log_softmax(-1)[np.arange(len(masked)), ids[1:-1]]
-    assert np.log(jaxalign.perplexity(model, "A storm was coming.")) == pytest.approx(losses.mean().item(), rel=1e-4)
+    single, double = (losses(network, tokenizer, SENTENCES[0]) for network in (original, exact))
+    # The errors of single tokens may cancel in PyTorch's mean, so the largest is taken.
+    allowed = max(5 * np.abs(single - double).max(), 1e-4)
+    assert np.log(jaxalign.perplexity(model, SENTENCES[0])) == pytest.approx(double.mean(), abs=allowed)
 
     if model.causal:
         before_norm = jaxalign.extract(model, SENTENCES, GROUPS, layers=[-1], final_norm=False)[0]
@@ -52,10 +67,11 @@ def test_states_and_probabilities_match_pytorch(name):
 
 
 def test_surprisal_matches_brain_scores_published_check():
-    words = "the quick brown fox jumps over the lazy".split()  # noqa: SIM905
-    bits = jaxalign.surprisal(
-        jaxalign.load_model("distilbert/distilgpt2"), words, [0] * 8, bos=False, boundary_correction=False
-    )
-    np.testing.assert_allclose(
-        bits, [np.nan, 19.260605, 12.721411, 12.083241, 10.876629, 3.678278, 2.102749, 11.961533], atol=1e-4
-    )
+    name, text = "distilbert/distilgpt2", "the quick brown fox jumps over the lazy"
+    single, double = (losses(*tiny.reference(name, float64), text) / np.log(2) for float64 in (False, True))
+    # The published values hold another machine's float32 rounding, so they are compared with what has none.
+    published = [19.260605, 12.721411, 12.083241, 10.876629, 3.678278, 2.102749, 11.961533]
+    np.testing.assert_allclose(double, published, atol=1e-4)
+    bits = jaxalign.surprisal(jaxalign.load_model(name), text.split(), [0] * 8, bos=False, boundary_correction=False)
+    assert np.isnan(bits[0])
+    assert_as_close_as_pytorch(bits[1:], single, double)
