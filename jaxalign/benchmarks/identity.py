@@ -56,7 +56,8 @@ def _model_key(record: Record) -> str:
 
 
 def _settings_key(record: Record) -> str:
-    return digest(_settings(record["protocol"]), version_of(record))
+    # Whether the targets' labels are names or positions decides if subjects can give a ceiling.
+    return digest(_settings(record["protocol"]), record.get("named_targets"), version_of(record))
 
 
 def version_of(record: Record) -> str:

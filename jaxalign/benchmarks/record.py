@@ -65,6 +65,7 @@ def describe_data(plan: Plan) -> dict[str, Any]:
         "protocol": dataclasses.asdict(plan.protocol),
         "data_sha256": benchmark.fingerprint,
         "repeats_sha256": digest(benchmark.repeats.noise) if benchmark.repeats else None,
+        "named_targets": benchmark.named_targets,
         "selection": dict(benchmark.selection),
         "stimuli": len(benchmark.stimuli),
         "rows": len(plan.responses),
