@@ -16,6 +16,7 @@ from jaxalign.benchmarks.extrapolation import choose_pools, extrapolated
 from jaxalign.benchmarks.plan import plan_scoring
 from jaxalign.benchmarks.protocols import PROTOCOLS
 from jaxalign.encoding.ceiling import extrapolate
+from jaxalign.encoding.responses import Stored
 from perf.ceiling import DESIGNS, measure_ceilings, simulate_study
 from tests import oracles
 from tests.benchmarks import assemblies
@@ -239,3 +240,24 @@ def test_the_readers_ceiling_recovers_their_correlation_with_the_signal(readers_
         reading_times=True,
     )
     assert find_ceiling(plan_scoring(benchmark)).value == pytest.approx(reliability**0.5, abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_dead_targets_experiments_test_groups_and_stored_responses(repeats):
+    whole, _ = simulate_study(0, 0.5, rows=480, repeats=repeats)
+    responses = whole.responses.copy()
+    responses[:, 0], responses[:, 13], responses[240:, 24:36] = 0.1, np.nan, np.nan
+    groupings = {**whole.groupings, "experiment": (np.arange(480) // 240).astype(str)}
+    damaged = dataclasses.replace(whole, responses=responses, groupings=groupings)
+    stored = dataclasses.replace(damaged, responses=Stored.of(responses))
+    held_out = plan_scoring(whole, jaxalign.Protocol(test_groups=tuple("012345")))
+    first, second, third = map(find_ceiling, (plan_scoring(damaged), plan_scoring(stored), held_out))
+    assert first.value == pytest.approx(second.value) and np.isnan(first.by_target[13])
+    assert [first.value, third.value] == pytest.approx([(1 + 1 / repeats) ** -0.5] * 2, rel=0.04)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_responses_without_noise_have_a_ceiling_of_one(repeats):
+    assert find_ceiling(plan_scoring(simulate_study(0, 1, repeats=repeats)[0])).value == pytest.approx(1, abs=1e-4)
