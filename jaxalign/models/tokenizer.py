@@ -142,8 +142,8 @@ def _framed(tokenizer: Tokenizer) -> tokenizers.Tokenizer:
     backend, special = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str()), tokenizer.special_tokens
     start, end = special.get("cls", special.get("bos")), special.get("sep", special.get("eos"))
     if start and end:
-        closing, opening = ((token, backend.token_to_id(token)) for token in (end, start))
-        backend.post_processor = tokenizers.processors.BertProcessing(closing, opening)
+        ids = backend.get_vocab()
+        backend.post_processor = tokenizers.processors.BertProcessing((end, ids[end]), (start, ids[start]))
     return backend
 
 

@@ -102,7 +102,7 @@ def _sides(word: str, before: str, quotations: list[str]) -> list[str]:
     if _CLITIC.fullmatch(_plain(word)):
         word = re.sub(rf"[{_APOSTROPHES}](?=\w)", "", word)
     letters = [index for index, character in enumerate(word) if character.isalnum()]
-    sides = []
+    sides: list[str] = []
     for index, mark in enumerate(word):
         leading, trailing = bool(letters) and index < letters[0], bool(letters) and index > letters[-1]
         inside = bool(letters) and not (leading or trailing)
