@@ -71,7 +71,8 @@ def test_spill_over_never_crosses_into_another_story():
     np.testing.assert_array_equal(lagged, [[1, 4, 4], [2, 1, 4], [3, 2, 1], [4, 4, 4], [10, 4, 4]])
 
 
-@pytest.mark.parametrize(("effect", "least", "most"), [(0, -0.01, 0.01), (1, 0.1, 1)])
+# With no effect, a partial r on 1,800 responses has a standard error of at least 0.024.
+@pytest.mark.parametrize(("effect", "least", "most"), [(0, -0.05, 0.05), (1, 0.1, 1)])
 def test_surprisal_gains_only_if_it_slows_the_next_word(effect, least, most, gpt2_folder):
     random = np.random.default_rng(0)
     model, stories = jaxalign.load_model(gpt2_folder), np.arange(600) // 120
