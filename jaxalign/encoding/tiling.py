@@ -1,6 +1,7 @@
 """How many layers and folds are vmapped together, and how many such tiles run at once."""
 
 import collections
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -56,7 +57,7 @@ def run_jobs(jobs: Iterable[Callable[[], None]], most_at_once: int) -> None:
             job()
 
     running: collections.deque[Future[None]] = collections.deque()
-    with threadpoolctl.threadpool_limits(1 if workers > 1 else None, "blas"), ThreadPoolExecutor(workers) as pool:
+    with _blas().limit(limits=1 if workers > 1 else None), ThreadPoolExecutor(workers) as pool:
         for job, device in zip(jobs, itertools.cycle(devices)):
             running.append(pool.submit(run, job, device))
             # Jobs hold their inputs, so they are drawn only as fast as they finish.
@@ -64,3 +65,9 @@ def run_jobs(jobs: Iterable[Callable[[], None]], most_at_once: int) -> None:
                 running.popleft().result()
         for future in running:
             future.result()
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    """Finding the loaded libraries takes longer than a small fit."""
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
