@@ -94,7 +94,8 @@ def population(
 ) -> tuple[np.ndarray, np.ndarray, jaxalign.Benchmark]:
     """A good and a worse model's features, for subjects who differ in their tuning and in its strength."""
     causes = random.normal(size=(rows, 10))
-    strengths = np.repeat(0.4 * np.exp(0.15 * random.normal(size=subjects)), targets)
+    # One subject says nothing about others, so its strength is the same in every study.
+    strengths = np.repeat(0.4 * np.exp(0.15 * random.normal(size=subjects) * (subjects > 1)), targets)
     tuning = random.normal(size=(10, subjects * targets))
     responses = strengths * (causes @ (tuning / np.linalg.norm(tuning, axis=0)))
     responses += random.normal(size=responses.shape) + shared_noise * random.normal(size=(rows, 1))

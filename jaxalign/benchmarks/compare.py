@@ -1,13 +1,10 @@
 """Paired comparisons of models that were scored on the same data and folds."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from jaxalign.benchmarks.estimates import Estimate
-from jaxalign.benchmarks.folder import load_results
 from jaxalign.benchmarks.result import Result
 from jaxalign.errors import InputError, unknown
 
@@ -106,20 +103,3 @@ def _measured(result: Result, of: str) -> tuple[str, Estimate]:
     if np.isnan(estimate.value):
         raise InputError(f"{result.model} has no {measure} to compare")
     return measure, estimate
-
-
-def compare_folder(
-    folder: Path, reference: str, margin: float | None = None, *, relative: bool = False
-) -> pd.DataFrame:
-    """Every other model in an output folder against `reference`, wherever both have bootstrap draws."""
-    results = load_results(folder)
-    references = {(each.benchmark, each.protocol): each for each in results if each.model == reference}
-    if not references:
-        raise unknown(f"model in {folder}", reference, dict.fromkeys(each.model for each in results))
-    pairs = [(each, references.get((each.benchmark, each.protocol))) for each in results if each.model != reference]
-    shared = [(each, other) for each, other in pairs if other is not None]
-    if not shared:
-        raise InputError(f"{folder} holds no other model on a benchmark and protocol of {reference}")
-    # If none has draws, the first comparison says so.
-    shared = [(each, other) for each, other in shared if each.draws.size] or shared
-    return pd.DataFrame([compare(each, other, margin, relative=relative) for each, other in shared])

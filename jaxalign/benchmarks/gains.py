@@ -1,7 +1,10 @@
 """What a model adds to a baseline: its held-out partial r.
 
-Within each fold's test rows, the baseline is regressed out of the features and the responses. Ridge is then
-cross-validated on what is left. No fold's rows touch another's residuals, so the score is held out in full.
+Ridge is fitted to what the baseline leaves of the responses. Within each fold's test rows, the baseline is then
+regressed out of both the prediction and the response, and what is left is correlated.
+
+The training features keep their baseline. Were it taken out of them too, a group that is left out to choose the penalty
+could be worked out from the others, and wide layers would be fitted with far too small a penalty.
 """
 
 import dataclasses
@@ -12,7 +15,8 @@ import numpy as np
 from jaxalign.benchmarks.fitting import PartFit, fit_part
 from jaxalign.benchmarks.parts import FEWEST_TEST_ROWS, Part
 from jaxalign.benchmarks.protocols import Protocol
-from jaxalign.encoding.responses import Responses, Stored, gaps_of, same_gaps
+from jaxalign.encoding.present import mean_present
+from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
 
 # Relative to a column's size. Float32 features hold only rounding below it.
@@ -21,12 +25,23 @@ _ROUNDING = 1e-6
 
 @dataclasses.dataclass(frozen=True)
 class BeyondBaseline:
-    """One part with the baseline taken out of its responses. It depends on no model."""
+    """One part with the baseline taken out of its responses. It depends on no model.
 
-    part: Part  # its groups are the blocks within which the baseline is regressed out
+    Each row is there twice, first as it is trained on and then as it is tested. A prediction is linear in the
+    features, so taking the baseline out of the tested features takes it out of the prediction.
+    """
+
+    part: Part  # with twice the rows
+    responses: Responses  # [2 x row, target]
     baseline: np.ndarray  # [row, column]
-    responses: Responses  # [row, target]
-    freedom: np.ndarray  # [fold, target]: the test rows, less the dimensions that the baseline takes
+    fold_of_row: np.ndarray
+    freedom: np.ndarray  # [fold, target]: the test rows less the baseline's dimensions; NaN if too few are left
+    widening: np.ndarray  # [target]: how much that loss adds to the standard error, unseen by a bootstrap
+
+    @property
+    def tested_responses(self) -> Responses:
+        rows = len(self.baseline)
+        return take(self.responses, np.arange(rows, 2 * rows), np.arange(self.responses.shape[1]))
 
     def fit(
         self,
@@ -37,40 +52,40 @@ class BeyondBaseline:
         progress: bool,
     ) -> PartFit:
         """The one score of [layer, row, unit] `features`, of which each fold uses its own layer."""
-        # Residuals sum to zero within a block, which would give away anything smaller that was left out of it.
-        protocol = dataclasses.replace(protocol, leave_out="groups")
+        cells = None if cells is None else np.tile(cells, 2)
         layers, place_of_fold = np.unique(layer_of_fold, return_inverse=True)
         fits = []
         for place, layer in enumerate(layers):
-            left = residuals(features[layer], self.baseline, self.part.groups)
+            centred = (features[layer] - features[layer].mean(axis=0, dtype=float)).astype(np.float32)
+            twice = np.concatenate([centred, residuals(features[layer], self.baseline, self.fold_of_row)])
             folds = np.flatnonzero(place_of_fold == place).tolist()
-            fits.append(fit_part(left[None], self.responses, self.part, protocol, cells, progress, only_folds=folds))
+            fits.append(fit_part(twice[None], self.responses, self.part, protocol, cells, progress, only_folds=folds))
         fit = PartFit.join(fits).pick(place_of_fold)
-        return dataclasses.replace(fit, r=np.where(self.freedom >= FEWEST_TEST_ROWS - 1, fit.r, np.float32(np.nan)))
+        return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
 
 
-def beyond_baseline(baseline: np.ndarray, responses: Responses, part: Part, training_blocks: int) -> BeyondBaseline:
-    """`baseline` is [row, column]. Rows that no fold tests are divided into `training_blocks` of whole groups."""
-    blocks = np.full(len(part.rows), -1)
+def beyond_baseline(baseline: np.ndarray, responses: Responses, part: Part) -> BeyondBaseline:
+    """`baseline` is [the part's row, column], and `responses` are the part's own."""
+    rows, gaps = len(part.rows), gaps_of(responses)
+    fold_of_row = np.full(rows, -1)
+    freedom, usual_freedom = np.full((2, len(part.folds), gaps.patterns.shape[1]), np.nan)
     for fold, (_, test) in enumerate(part.folds):
-        blocks[test] = fold
-    if (untested := blocks < 0).any():
-        ranks = np.unique(part.groups[untested], return_inverse=True)[1]
-        blocks[untested] = len(part.folds) + ranks * training_blocks // (ranks.max() + 1)
-
-    gaps = gaps_of(responses)
-    freedom = np.zeros((len(part.folds), gaps.patterns.shape[1]), int)
-    for fold, (_, test) in enumerate(part.folds):
+        fold_of_row[test] = fold
         for patterns in same_gaps(gaps.patterns[test]):
             present = test[gaps.patterns[test, patterns[0]]]
-            freedom[fold, patterns] = len(present) - _basis(baseline[present]).shape[1]
+            if (left := len(present) - _basis(baseline[present]).shape[1]) >= FEWEST_TEST_ROWS - 1:
+                freedom[fold, patterns], usual_freedom[fold, patterns] = left, len(present) - 1
+    widening = np.sqrt(mean_present(1 / freedom, axis=0) / mean_present(1 / usual_freedom, axis=0))
 
+    source = _Residuals(responses, baseline, fold_of_row)
+    twice: Responses
     if isinstance(responses, Stored):
-        rows, targets = map(np.arange, responses.shape)
-        left: Responses = Stored(_StoredResiduals(responses, baseline, blocks), rows, targets, gaps)
+        twice = Stored(source, *map(np.arange, source.shape), Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target))
     else:
-        left = residuals(responses, baseline, blocks)
-    return BeyondBaseline(dataclasses.replace(part, groups=blocks), baseline, left, freedom[:, gaps.of_target])
+        twice = source[:, :]
+    folds = [(train, rows + test) for train, test in part.folds]
+    part = dataclasses.replace(part, rows=np.tile(part.rows, 2), groups=np.tile(part.groups, 2), folds=folds)
+    return BeyondBaseline(part, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target])
 
 
 def residuals(values: np.ndarray, baseline: np.ndarray, blocks: np.ndarray) -> np.ndarray:
@@ -100,16 +115,19 @@ def _basis(baseline: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class _StoredResiduals:
-    """Responses too large for memory have their residuals made whenever a block of targets is read."""
+class _Residuals:
+    """`BeyondBaseline.responses`, made a block of targets at a time."""
 
-    responses: Stored
+    responses: Responses
     baseline: np.ndarray
-    blocks: np.ndarray
+    fold_of_row: np.ndarray
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.responses.shape
+        return 2 * len(self.baseline), self.responses.shape[1]
 
     def __getitem__(self, index: tuple[slice, slice]) -> np.ndarray:
-        return residuals(self.responses[:, index[1]], self.baseline, self.blocks)[index[0]]
+        values = self.responses[:, index[1]]
+        # Test rows reach the training side only by what the baseline explains of them, and that is never scored.
+        trained = residuals(values, self.baseline, np.zeros_like(self.fold_of_row))
+        return np.concatenate([trained, residuals(values, self.baseline, self.fold_of_row)])[index[0]]

@@ -30,6 +30,11 @@ class GroupDraws:
     fitted: bool  # so that the draws leave out how each row also trains the other folds
     subject_picks: np.ndarray  # [draw, scored subject]: the scored subjects, drawn with replacement
 
+    def spread_by(self, factors: np.ndarray) -> "GroupDraws":
+        """With each subject's draws that many times as far from their median."""
+        middle = median_present(self.values.swapaxes(1, 2))[:, None]
+        return dataclasses.replace(self, values=middle + factors * (self.values - middle))
+
     def over_subjects(
         self, r: np.ndarray, by_subject: np.ndarray, published: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:

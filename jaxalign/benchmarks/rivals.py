@@ -9,11 +9,10 @@ import numpy as np
 
 from jaxalign.benchmarks import baselines
 from jaxalign.benchmarks.fitting import PartFit, correlate_part, fit_part
-from jaxalign.benchmarks.gains import beyond_baseline
+from jaxalign.benchmarks.gains import BeyondBaseline, beyond_baseline
 from jaxalign.benchmarks.plan import Plan
 from jaxalign.benchmarks.predictors import Source, word_surprisal
 from jaxalign.benchmarks.result import Gain, Label
-from jaxalign.encoding.responses import Responses
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
@@ -26,7 +25,7 @@ class Fits:
     notes: list[str]
     gains: list[Gain] = dataclasses.field(default_factory=list)
     gain_parts: list[PartFit] = dataclasses.field(default_factory=list)  # their scores run over `gains`
-    gain_responses: list[Responses] = dataclasses.field(default_factory=list)  # each part's, less the baseline
+    beyond: list[BeyondBaseline] = dataclasses.field(default_factory=list)  # for each part
 
 
 def fit_all(
@@ -59,7 +58,7 @@ def fit_all(
     gains = [Gain("nested", strongest)] * protocol.fits_gains
     gains += [Gain("surprisal", strongest)] * (bits is not None)
 
-    fitted, gain_parts, gain_responses = [], [], []
+    fitted, gain_parts, beyond_parts = [], [], []
     for part, own_cells in zip(plan.parts, cells, strict=True):
         own_features = plan.at_rows(features, part)
         setting: dict[str, Any] = {
@@ -77,17 +76,17 @@ def fit_all(
         fitted.append(PartFit.join(scores))
         if protocol.fits_gains:
             columns = plan.at_rows(baselines.with_hinges(strongest, simple[strongest])[None], part)[0]
-            beyond = beyond_baseline(columns, setting["responses"], part, protocol.folds)
+            beyond = beyond_baseline(columns, setting["responses"], part)
             added = [beyond.fit(own_features, scores[0].best_by_fold(), protocol, own_cells, progress)]
             if bits is not None:
                 only_layer = [0] * len(part.folds)
                 added.append(beyond.fit(plan.at_rows(bits[None], part), only_layer, protocol, own_cells, progress))
             gain_parts.append(PartFit.join(added))
-            gain_responses.append(beyond.responses)
+            beyond_parts.append(beyond)
     notes = list(dict.fromkeys(note for part in plan.parts for note in part.notes))
     if leaky and not control:
         notes.append("The folds cut through texts, but there are too many rows for the content-free control.")
-    return Fits(labels, fitted, notes, gains, gain_parts, gain_responses)
+    return Fits(labels, fitted, notes, gains, gain_parts, beyond_parts)
 
 
 def _fit_each(

@@ -65,13 +65,21 @@ def score_plan(model: Source, plan: Plan, *, cache: bool = True, progress: bool 
         if protocol.permutations:
             p = p_values(plan, features if headline == len(layers) else features[headline, None], progress)
 
-    def summarise(own_fits: list[PartFit], responses: Sequence[Responses], drawn: GroupDraws | None) -> _Summary:
-        if protocol.resamples and drawn is None:
-            drawn = bootstrap(parts, own_fits, cells, responses, subject_codes, protocol.resamples, protocol.seed)
-        return _summarise(plan, [fit.r for fit in own_fits], drawn, subject_codes)
+    def draw(own_fits: list[PartFit], responses: Sequence[Responses]) -> GroupDraws:
+        return bootstrap(parts, own_fits, cells, responses, subject_codes, protocol.resamples, protocol.seed)
 
-    scores = summarise(fits.parts, [plan.of_part(part) for part in parts], drawn)
-    gains = summarise(fits.gain_parts, fits.gain_responses, None) if fits.gains else scores.emptied()
+    if protocol.resamples and drawn is None:
+        drawn = draw(fits.parts, [plan.of_part(part) for part in parts])
+    scores = _summarise(plan, [fit.r for fit in fits.parts], drawn, subject_codes)
+    gains = scores.emptied()
+    if fits.gains:
+        if protocol.resamples:
+            widening = aggregate.by_target(
+                parts, [each.widening[None, None] for each in fits.beyond], len(subject_codes)
+            )
+            drawn = draw(fits.gain_parts, [each.tested_responses for each in fits.beyond])
+            drawn = drawn.spread_by(aggregate.by_subject(widening, subject_codes)[0])
+        gains = _summarise(plan, [fit.r for fit in fits.gain_parts], drawn, subject_codes)
     ceiling = find_ceiling(plan, cache=cache, progress=progress)
     normalised, spread = normalise(ceiling, protocol, scores.by_experiment, scores.by_target, subject_codes)
     return Result(
@@ -123,7 +131,9 @@ class _Summary:
     drawn_groups: int
 
     def emptied(self) -> "_Summary":
-        arrays = {name: value[:0] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[:0] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return dataclasses.replace(self, **arrays)
 
 
