@@ -50,15 +50,15 @@ def smooth_noise(scale: float) -> None:
 
 def gains(scale: float) -> None:
     designs = {
-        "nothing to add": repeat(500 * scale, studies.beyond_length, 0),
-        "nothing, strong baseline": repeat(500 * scale, studies.beyond_length, 0, 2),
-        "nothing but curved length": repeat(500 * scale, studies.beyond_length, 0, curved=True),
-        "nothing, 100 rows": repeat(500 * scale, studies.beyond_length, 0, layout="groups of 4", rows=100),
-        "nothing, drifting story of 300 targets": repeat(200 * scale, studies.drifting),
-        "nothing, drifting story of one target": repeat(500 * scale, studies.drifting, 1),
-        "a partial r of 0.33": repeat(200 * scale, studies.beyond_length, 0.35),
-        "the same, 768 units": repeat(200 * scale, studies.beyond_length, 0.35, units=768),
-        "the same, one story": repeat(200 * scale, studies.beyond_length, 0.35, layout="one story"),
+        "nothing to add": repeat(300 * scale, studies.beyond_length, 0),
+        "nothing, strong baseline": repeat(300 * scale, studies.beyond_length, 0, 2),
+        "nothing but curved length": repeat(300 * scale, studies.beyond_length, 0, curved=True),
+        "nothing, 100 rows": repeat(300 * scale, studies.beyond_length, 0, layout="groups of 4", rows=100),
+        "nothing, drifting story of 300 targets": repeat(100 * scale, studies.drifting),
+        "nothing, drifting story of one target": repeat(300 * scale, studies.drifting, 1),
+        "a partial r of 0.33": repeat(150 * scale, studies.beyond_length, 0.35),
+        "the same, 768 units": repeat(150 * scale, studies.beyond_length, 0.35, units=768),
+        "the same, one story": repeat(150 * scale, studies.beyond_length, 0.35, layout="one story"),
     }
     for name, each in designs.items():
         rows = [score(*study).gain_frame().iloc[0] for study in each]
@@ -68,10 +68,10 @@ def gains(scale: float) -> None:
 
 def intervals(scale: float) -> None:
     """The truth is the mean over all studies, and the ideal width that of their spread."""
-    protocol = jaxalign.Protocol(gains=False)
-    for subjects, shared_noise in ((1, 0), (3, 0), (5, 0), (8, 0), (8, 1), (24, 0)):
+    protocol = jaxalign.Protocol(gains=False, resamples=250)
+    for subjects, shared_noise in ((1, 0), (5, 0), (8, 0), (8, 1), (16, 0)):
         scores, differences = [], []
-        for good, worse, benchmark in repeat(400 * scale, studies.population, subjects, shared_noise):
+        for good, worse, benchmark in repeat(300 * scale, studies.population, subjects, shared_noise):
             result = score(good, benchmark, protocol)
             scores.append(result.to_frame().iloc[result.headline][["r", "r_low", "r_high"]].to_numpy(float))
             compared = jaxalign.compare(result, score(worse, benchmark, protocol))

@@ -11,7 +11,6 @@ import scipy.special
 LEVEL = 0.95
 # With fewer, the spread between subjects is too poorly known to build an interval on.
 FEWEST_SUBJECTS = 5
-_MEDIAN_TO_MEAN_VARIANCE = np.pi / 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +32,7 @@ class BySubject:
         if count < 2:
             return np.full(len(self.draws), np.nan)
         deviations = self.scores[scored] - self.scores[scored].mean(dtype=float)
-        deviations *= np.sqrt((_MEDIAN_TO_MEAN_VARIANCE if median else 1) / (count * (count - 1)))
+        deviations *= np.sqrt((median_variance(count) if median else 1) / (count * (count - 1)))
         between = np.square(deviations).sum()
 
         drawn = self.draws[:, scored].astype(float)
@@ -45,7 +44,7 @@ class BySubject:
         freedom = (between + shared) ** 2 / (between**2 / (count - 1) + shared**2 / max(self.groups - 2, 1))
 
         # The order comes from draws that are the same for every model, so that their values still pair.
-        paired = np.random.default_rng(0).normal(size=self.draws.shape)[:, scored] @ deviations
+        paired = np.random.default_rng(1).normal(size=self.draws.shape)[:, scored] @ deviations
         if shared:
             paired += total * np.sqrt(shared) / total.std()
         last = max(len(paired) - 1, 1)
@@ -78,7 +77,7 @@ class Estimate:
         total = np.nanvar(draws) + variance
         widening = t_over_z((count - 1) * (total / variance) ** 2) ** 2
         # One stream for all, since the checkpoints of one run share its seed.
-        noise = (values - mean) @ np.random.default_rng(1).normal(size=(count, len(draws)))
+        noise = (values - mean) @ np.random.default_rng(0).normal(size=(count, len(draws)))
         noise *= np.sqrt((1 + max(widening - 1, 0) * total / variance) / (count * (count - 1)))
         return cls(mean, draws + noise, subjects, noise)
 
@@ -111,6 +110,11 @@ def interval(estimate: np.ndarray | float, draws: np.ndarray, level: float = LEV
 def interval_of_r(estimate: np.ndarray | float, draws: np.ndarray) -> np.ndarray:
     """The 95% `interval` of a correlation, which cannot pass 1 or -1."""
     return np.clip(interval(estimate, draws), -1, 1)
+
+
+def median_variance(count: int) -> float:
+    """The variance of the median of that many normal values, as a multiple of their mean's. It tends to pi / 2."""
+    return np.pi / 2 * count / (count + (0.5 if count % 2 else 1.35))
 
 
 def t_over_z(freedom: float) -> float:

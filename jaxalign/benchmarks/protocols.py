@@ -60,7 +60,7 @@ class Protocol:
     aggregation: Literal["subjects", "pooled"] = "subjects"
     resamples: int = 1000  # of the bootstrap, which needs the "subjects" aggregation; 0 for no intervals
 
-    # Ceiling. None: where the original protocol has one; without an original, unless that would take long.
+    # Ceiling. None: where the original protocol has one; without an original, where the data allow one.
     ceiling: bool | None = None
     published_ceilings: tuple[float, ...] = ()  # used in place of an estimate: one, or one for each experiment
     normalisation: Literal["score", "targets"] = "score"  # what is divided by its ceiling

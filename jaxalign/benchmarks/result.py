@@ -13,7 +13,7 @@ from jaxalign.files import read_fields, write_fields
 
 FORMAT_VERSION = 2
 PARTIAL_R = "partial r"
-R_DIFFERENCE = "r difference"  # version 1's gain: r with the addition, less the baseline's r
+R_DIFFERENCE = "difference in r"  # version 1's gain: r with the addition, less the baseline's r
 
 
 class Label(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxalign.benchmarks.estimates import Estimate, interval_of_r
-from jaxalign.benchmarks.result import Result
+from jaxalign.benchmarks.result import R_DIFFERENCE, Result
 from jaxalign.experiments.answer import find_answer, gains_of
 
 Results = Mapping[tuple[str, str, str], Result]  # by model, benchmark and protocol
@@ -73,7 +73,7 @@ def _answer_rows(points: list[_Point], margin: float) -> Iterator[dict[str, Any]
     trained = {place["words"]: each for place, each in gains if place["role"] == "trained"}
     seeds = min(len(seeds) for place, seeds in points if place["role"] == "trained")
     first = points[0][1][0]
-    measure = first.gain_measure if first.gains else "lead in r"
+    measure = first.gain_measure if first.gains else R_DIFFERENCE
     for predictor in next(iter(trained.values())):
         if not all(predictor in each for each in trained.values()):
             continue

@@ -17,8 +17,9 @@ _CONTEXTS = {
     "fold": "after the earlier rows of its topic",
 }
 _PARTIAL_R = (
-    "the held-out partial r: within each fold, the baseline (with hinges at the tertiles of its length and frequency "
-    "columns) is regressed out of the features and the responses, and ridge is fitted and scored on what is left"
+    "the held-out partial r: ridge is fitted to what the baseline (with hinges at the tertiles of its lengths and "
+    "frequencies) leaves of the responses, and in each test fold the baseline is regressed out of both the prediction "
+    "and the response before they are correlated"
 )
 _R_DIFFERENCE = "the r of the two fitted together, less the baseline's r"
 

@@ -46,10 +46,10 @@ def _verdict(row: Any) -> str:
 
     unit = "words" if row.experiment == 1 else "words seen"
     best = f"{amount(row.best_words)} {unit}" if math.isfinite(row.best_words) else row.reference
-    gain = f"{row.best_gain:.3f} in r, 95% interval {row.best_gain_low:.3f} to {row.best_gain_high:.3f}"
+    gain = f"{row.measure} {row.best_gain:.3f}, 95% interval {row.best_gain_low:.3f} to {row.best_gain_high:.3f}"
     if row.verdict in _RIVALS:
         return (
-            f"These data give no answer: the best model ({best}; gain {gain}) does not reliably beat "
+            f"These data give no answer: the best model ({best}; {gain}) does not reliably beat "
             f"{_RIVALS[row.verdict]}, allowing for its being the best of {row.candidates:.0f}."
         )
 

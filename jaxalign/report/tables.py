@@ -11,7 +11,7 @@ from jaxalign.errors import InputError
 from jaxalign.files import read_json
 from jaxalign.tables.written import read_written
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"
 PANEL = ["benchmark", "protocol"]
 
@@ -22,8 +22,8 @@ TABLES = {
         "models": "model series role experiment words seed initialisation step words_seen source "
         "perplexity bits_per_byte masked context tokenizer",
         "curves": f"{_CURVE} role name words quantity seeds value low high normalised",
-        "answers": f"{_CURVE} predictor verdict words words_low words_high share_of_draws margin best_words best_gain "
-        "best_gain_low best_gain_high fewest_tried most_tried candidates seeds subjects reference",
+        "answers": f"{_CURVE} predictor measure verdict words words_low words_high share_of_draws margin best_words "
+        "best_gain best_gain_low best_gain_high fewest_tried most_tried candidates seeds subjects reference",
         "training": "model split step loss chosen",
         "weights": "model kind low high share",
         "activations": "model layer size similarity sentences",
@@ -68,7 +68,7 @@ def load_tables(folder: Path) -> Tables:
     if manifest.get("version", 0) > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {manifest['version']}: upgrade jaxalign to read it")
     own = {
-        name: read_written(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
+        name: _read_own(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
         for name, columns in TABLES.items()
     }
     scores = read_written(folder / "scores.csv", ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"])
@@ -84,6 +84,12 @@ def load_tables(folder: Path) -> Tables:
     labels = dict(zip(given, label(entries), strict=True))
     scores[list(Names._fields)] = [labels[names] for names in _names(scores)]
     return Tables(scores, dict(zip(labels.values(), records, strict=True)), manifest, **own)
+
+
+def _read_own(path: Path, columns: list[str]) -> pd.DataFrame:
+    table = read_written(path, [column for column in columns if column != "measure"])
+    # Version 1 had one measure of a gain, and no column for it.
+    return table.assign(measure="difference in r") if "measure" in columns and "measure" not in table else table
 
 
 def _names(scores: pd.DataFrame) -> list[Names]:

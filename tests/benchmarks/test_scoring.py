@@ -116,14 +116,16 @@ def test_resampled_r_is_that_of_the_repeated_rows():
 
 
 def test_intervals_know_that_subjects_share_the_stimuli(model):
-    """Copies of one subject are no more evidence than that subject."""
+    """Copies of one subject are no more evidence than that subject, by either kind of interval."""
     one, protocol = SIMULATED.responses[:, :1], dataclasses.replace(QUICK, layers=(2,), resamples=1000)
     benchmarks = [
-        Benchmark.from_arrays(TEXTS, each, context=PASSAGES, folds=TOPICS, subjects=range(each.shape[1]))
-        for each in (one, np.tile(one, 8))
+        Benchmark.from_arrays(TEXTS, np.tile(one, count), context=PASSAGES, folds=TOPICS, subjects=range(count))
+        for count in (1, 4, 8)
     ]
-    frames = [jaxalign.score(model, each, protocol).to_frame() for each in benchmarks]
-    np.testing.assert_allclose(frames[0][["r_low", "r_high"]], frames[1][["r_low", "r_high"]], atol=1e-4)
+    alone, few, many = (jaxalign.score(model, each, protocol).to_frame()[["r_low", "r_high"]] for each in benchmarks)
+    np.testing.assert_allclose(few, alone, atol=1e-4)
+    # Percentiles and a t interval differ by the draws' skew.
+    np.testing.assert_allclose(np.diff(many), np.diff(alone), rtol=0.05)
 
 
 @pytest.mark.parametrize("groups", [5, 20])

@@ -1,4 +1,4 @@
-"""Gains over the baselines, permutation tests, and paired comparisons."""
+"""Permutation tests, and paired comparisons."""
 
 import dataclasses
 
@@ -9,9 +9,6 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 import jaxalign
-from jaxalign.benchmarks.baselines import position_and_length
-from jaxalign.benchmarks.fitting import fit_part
-from jaxalign.benchmarks.gains import BASELINE_WEIGHTS, fit_jointly
 from jaxalign.benchmarks.plan import plan_scoring
 from jaxalign.benchmarks.result import Result
 from jaxalign.benchmarks.significance import p_values, q_values
@@ -24,38 +21,6 @@ from tests.benchmarks import assemblies
 def passages(random, rows, responses, **more):
     texts = [assemblies.phrase(random, 2, 6) for _ in range(rows)]
     return jaxalign.Benchmark.from_arrays(texts, responses, context=np.arange(rows) // 4, **more)
-
-
-def test_the_joint_fit_matches_weighted_scikit_learn_ridge():
-    random = np.random.default_rng(0)
-    features, baseline = random.normal(size=(2, 40, 12)), random.normal(size=(40, 3))
-    y = baseline @ random.normal(size=(3, 4)) + features[1] @ random.normal(size=(12, 4)) / 3
-    plan = plan_scoring(passages(random, 40, y, folds=np.arange(40) // 8))
-    (part,), layer_of_fold = plan.parts, np.array([1, 0, 1, 1, 0])
-    fit = fit_jointly(features, layer_of_fold, baseline, y, part, plan.protocol, None, False)
-    for fold, (train, test) in list(enumerate(part.folds))[:2]:
-        joined = np.hstack([features[layer_of_fold[fold]], baseline, y])
-        x, scaled = np.split(StandardScaler().fit(joined[train]).transform(joined), [15], axis=1)
-        candidates = []
-        for weight in BASELINE_WEIGHTS:
-            weighted = x * np.sqrt(np.repeat([1 / 12, weight / 3], [12, 3]) / (1 + weight))
-            options = {"alphas": oracles.default_alphas(1), "standardize": False}
-            candidates.append(oracles.ridge_fold(weighted, scaled, train, test, part.groups, **options))
-        np.testing.assert_allclose(fit.r[0, fold], min(candidates, key=lambda each: each[2])[0], atol=1e-3)
-
-
-@pytest.mark.parametrize(("own_signal", "least", "most"), [(0, -0.01, 0.01), (1, 0.05, 1)])
-def test_a_layer_gains_only_by_what_the_baseline_lacks(own_signal, least, most):
-    random = np.random.default_rng(1)
-    benchmark = passages(random, 240, random.normal(size=(240, 30)))
-    baseline, cause = position_and_length(benchmark), random.normal(size=(240, 1))
-    length = (baseline[:, -1:] - baseline[:, -1].mean()) / baseline[:, -1].std()
-    features = random.normal(size=(1, 240, 300)) + np.hstack([length, cause]) @ random.normal(size=(2, 300)) / 3
-    y = length + own_signal * cause + 2 * benchmark.responses
-    plan = plan_scoring(benchmark)
-    alone = fit_part(baseline[None], y, plan.parts[0], plan.protocol, None, False)
-    joint = fit_jointly(features, np.zeros(5, int), baseline, y, plan.parts[0], plan.protocol, None, False)
-    assert least < joint.r.mean() - alone.r.mean() < most
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -132,7 +97,7 @@ def test_q_values_follow_benjamini_and_hochberg():
 def test_scores_keep_their_gains_and_p_values_and_compare_in_pairs(gpt2_folder, roberta_folder, tmp_path, command):
     models = f"--model={gpt2_folder},{roberta_folder}"
     scored = command("score", models, "--benchmark=simulated", "--layers=2", "--permutations=19", f"--out={tmp_path}")
-    assert scored.returncode == 0 and "Ceiling" in scored.stdout and "false discovery" in scored.stdout
+    assert scored.returncode == 0 and "No ceiling" in scored.stdout and "false discovery" in scored.stdout
     first, second = (Result.load(path) for path in (tmp_path / "results").glob("*.npz"))
     gains = pd.read_csv(tmp_path / "gains.csv").set_index("model").loc[first.model]
     assert gains["gain_low"] < gains["gain"] == pytest.approx(first.gain[0], abs=1e-6)
@@ -141,12 +106,19 @@ def test_scores_keep_their_gains_and_p_values_and_compare_in_pairs(gpt2_folder, 
 
     assert command("compare", f"--results={tmp_path}", f"--reference={second.model}", "--margin=0.9").returncode == 0
     (row,) = pd.read_csv(tmp_path / "comparisons.csv").itertuples()
-    assert row.difference == pytest.approx(first.r[1] - second.r[1], abs=1e-6)
+    assert row.difference == pytest.approx((first.by_subject[1] - second.by_subject[1]).mean(), abs=1e-6)
+    assert (row.measure, row.difference_of) == ("headline r", "subjects")
+    added = jaxalign.compare(first, second, of="gain")
+    assert added.measure == "partial r of the nested layer beyond position and length"
+    assert added.difference == pytest.approx((first.gain_by_subject - second.gain_by_subject).mean(), abs=1e-6)
+    with pytest.raises(jaxalign.InputError, match="no gain of surprisal"):
+        jaxalign.compare(first, second, of="surprisal")
     assert row.low < row.difference < row.high and row.equivalent
     assert "unknown model" in command("compare", f"--results={tmp_path}", "--reference=nobody").stderr
 
     # Draws that differ by normal noise of 0.01, on top of a far larger spread that the pairing must cancel.
     noise = np.random.default_rng(0).normal(0, 0.01, 1000)
+    first = dataclasses.replace(first, subject_draws=None)
     better = dataclasses.replace(first, r=first.r + 0.02, draws=first.draws + noise)
     compared = jaxalign.compare(better, first, 0.03)
     assert (compared.low, compared.high) == pytest.approx((0.0004, 0.0396), abs=0.002)

@@ -26,7 +26,9 @@ def test_a_contextual_target_is_pytorchs_state_at_the_preceding_token(gpt2_folde
     opens = [piece.startswith(" ") for piece in pieces]
     tokens = [at for at, piece in enumerate(pieces) if at and (piece.strip().isalpha() if published else opens[at])]
     assert target.words.tolist() == np.cumsum(opens)[tokens].tolist() and (len(tokens) > 5) == published
-    assert tiny.relative_error(target.vectors, tiny.run(model, ids)[0][-1, np.array(tokens) - 1]) < 1e-5
+    opening = [] if published else [tokenizer.bos_token_id]
+    states = tiny.run(model, opening + ids)[0][-1, len(opening) :]
+    assert tiny.relative_error(target.vectors, states[np.array(tokens) - 1]) < 1e-5
     record = make_record(hearing(text), [target], protocol, [])
     assert record["targets"][target.name]["layer"] == model.config.n_layer
 

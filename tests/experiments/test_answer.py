@@ -19,7 +19,7 @@ def ask(values, untrained=0.0, reference=None, error=0.001, **setting):
     setting = {"seeds": 3, "subjects": 9, "test_rows_trained_on": 0} | setting
     by_words = {10 ** (6 + index): gain(value, error, index) for index, value in enumerate(values)}
     row = find_answer(by_words, [gain(untrained, error, 9)], reference and gain(reference, error, 8), margin=0.1)
-    return row, sentence(types.SimpleNamespace(**row, experiment=1, reference="gpt2", **setting))
+    return row, sentence(types.SimpleNamespace(**row, experiment=1, reference="gpt2", measure="partial r", **setting))
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def test_twenty_steps_follow_pytorch(family, tied, corpus, tmp_path):
     assert (ids[0] == tokenizer.bos_token_id) == (family == "roberta")
     assert (tokenizer.bos_token == "</s>") == (family == "gpt2")
     features = jaxalign.extract(jaxalign.load_model(tmp_path / "run"), ["The boats turned home."])[:, 0]
-    states, _ = tiny.run(model.requires_grad_(False), ids)
+    opened = [tokenizer.bos_token_id, *ids] if family == "gpt2" else ids
+    states, _ = tiny.run(model.requires_grad_(False), opened)
     assert tiny.relative_error(features, states[:, -1 if family == "gpt2" else -2]) < 1e-2
 
 
