@@ -14,13 +14,13 @@ import numpy as np
 from scipy.signal import lfilter
 
 import jaxalign
-from jaxalign.benchmarks.ceilings import find_ceiling
-from jaxalign.benchmarks.extrapolation import choose_pools
-from jaxalign.benchmarks.fitting import estimator_of
-from jaxalign.benchmarks.plan import Plan, plan_scoring
-from jaxalign.benchmarks.protocols import PROTOCOLS
 from jaxalign.encoding.ceiling import extrapolate, held_out_r
-from jaxalign.encoding.present import pearson
+from jaxalign.encoding.nan_statistics import pearson
+from jaxalign.scoring.design import Plan, plan_scoring
+from jaxalign.scoring.methods.fitting import estimator_of
+from jaxalign.scoring.protocols import PROTOCOLS
+from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
+from jaxalign.scoring.statistics.ceilings.extrapolation import choose_pools
 from perf.common import compare, timed
 from perf.published import ask_peer, ridge_by
 

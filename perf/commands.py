@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks import grammar
+from jaxalign.datasets import grammar
 from perf.common import run_process, timed
 
 MODEL = "--model=distilbert/distilgpt2"

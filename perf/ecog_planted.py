@@ -19,7 +19,7 @@ from jaxalign.ecog.labels import word_types
 from jaxalign.ecog.plan import make_plan
 from jaxalign.ecog.scores import interval, score_fold
 from jaxalign.ecog.targets import make_targets
-from jaxalign.report.ecog_terminal import format_decoding, format_encoding
+from jaxalign.ecog.terminal import format_decoding, format_encoding
 from perf.common import DATA
 from tests.ecog.podcast_folder import GLOVE, real_words, write_planted
 

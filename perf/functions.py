@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.model_selection import KFold
 
 import jaxalign
-from jaxalign.encoding.present import pearson
+from jaxalign.encoding.nan_statistics import pearson
 from perf.common import DATA, compare, timed, transformer_flops
 
 ROWS, UNITS, TARGETS = 500, 768, 2000

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks.scans import Scans
+from jaxalign.datasets.scans import Scans
 from perf.common import run_process, timed
 
 RUNS, UNITS = 26, 768

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 import jaxalign
-from jaxalign.benchmarks.ceilings import find_ceiling, split_half_reliability
-from jaxalign.benchmarks.datasets import DATASETS
-from jaxalign.benchmarks.plan import plan_scoring
-from jaxalign.benchmarks.protocols import PROTOCOLS
+from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.protocols import PROTOCOLS
+from jaxalign.scoring.statistics.ceilings.choose import find_ceiling, split_half_reliability
 
 SHUFFLE = "linear_pearsonr", {"splits": 10, "train_size": 0.9, "kfold": False, "random_state": 1}
 
@@ -48,7 +48,7 @@ def ask_peer(python: str, jobs: list[dict[str, Any]]) -> list[Any]:
 
 def main() -> None:
     from tests import tiny
-    from tests.benchmarks import assemblies
+    from tests.datasets import assemblies
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer_python", required=True, help="An interpreter that has brainscore-language 2.3.0.")

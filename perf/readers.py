@@ -15,9 +15,9 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 import jaxalign
-from jaxalign.benchmarks.readers import read_natural_stories_means
-from jaxalign.encoding import lanczos
-from jaxalign.encoding.penalty import RELATIVE_ALPHAS
+from jaxalign.datasets.published_readers import read_natural_stories_means
+from jaxalign.encoding.solvers import lanczos
+from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
 from perf.common import DATA, compare, timed
 
 READERS, TIMED_READERS, LAYER = 180, 3, 6

@@ -14,8 +14,8 @@ from himalaya.kernel_ridge import KernelRidgeCV, MultipleKernelRidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
 import jaxalign
-from jaxalign.benchmarks.aggregate import pearson
 from jaxalign.encoding.resampling import delayed, lanczos_weights
+from jaxalign.scoring.statistics.aggregate import pearson
 from perf.common import compare, timed
 
 ALPHAS = np.logspace(1, 10, 10)

@@ -28,7 +28,7 @@ def prepare(options: argparse.Namespace, folder: Path) -> str:
     import jax
 
     import jaxalign
-    from jaxalign.throughput import random_model
+    from jaxalign.benchmarks.throughput import random_model
 
     jaxalign.export(random_model(settings(options, 0.0), VOCABULARY), folder / "model")
     return jax.default_backend()
@@ -45,7 +45,7 @@ def ours(options: argparse.Namespace, folder: Path, dropout: float) -> tuple[str
     import jax
 
     import jaxalign
-    from jaxalign.throughput import random_batches
+    from jaxalign.benchmarks.throughput import random_batches
     from jaxalign.training.batches import Batches
     from jaxalign.training.step import Stepper
 

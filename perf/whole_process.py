@@ -43,7 +43,7 @@ def score_with_jaxalign(protocol_name: str, out: str, *inputs: str) -> None:
     import dataclasses
 
     import jaxalign
-    from jaxalign.benchmarks.protocols import PROTOCOLS
+    from jaxalign.scoring.protocols import PROTOCOLS
 
     model = jaxalign.load_model("openai-community/gpt2")
     protocol = dataclasses.replace(PROTOCOLS[protocol_name], layers=tuple(range(1, 13)), ceiling=False)

@@ -17,11 +17,11 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from jaxalign.benchmarks import grammar
-from jaxalign.benchmarks.simulated import simulate
+from jaxalign.datasets import grammar
+from jaxalign.datasets.simulated import simulate
 from jaxalign.experiments.config_files import load_experiment
 from tests import tiny
-from tests.benchmarks.test_stories import write_textgrid
+from tests.datasets.test_stories import write_textgrid
 from tests.ecog import stand_in
 from tests.experiments.test_paper import stand_ins, unrendered  # noqa: F401
 

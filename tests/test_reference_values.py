@@ -6,10 +6,10 @@ import pytest
 from sklearn.model_selection import GroupKFold, KFold
 
 import jaxalign
-from jaxalign.benchmarks import rivals
-from jaxalign.benchmarks.plan import plan_scoring
-from jaxalign.benchmarks.predictors import hidden_states
 from jaxalign.readout.wikitext import load_text
+from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.features import hidden_states
+from jaxalign.scoring.methods import regression
 from tests import oracles
 from tests.conftest import FULL
 
@@ -52,7 +52,7 @@ def test_wikitext_perplexity(gpt2, shared):
 @pytest.mark.parametrize("count", [243, 384])
 @pytest.mark.parametrize("protocol", ["brainscore", "brainscore-shuffle"])
 def test_brain_scores_own_values_for_every_layer(protocol, count, gpt2, pereira, shared, monkeypatch):
-    monkeypatch.setattr(rivals, "MOST_CONTROL_ROWS", 0)  # Brain-Score has no such control
+    monkeypatch.setattr(regression, "MOST_CONTROL_ROWS", 0)  # Brain-Score has no such control
     reference = pd.read_csv(shared / "reference" / "pereira_network_mean_gpt2.csv")
     expected = reference[reference["experiment"] == f"{count}sentences"].set_index("layer")[protocol]
     result = jaxalign.score(gpt2, pereira(count), protocol)

@@ -1,1 +1,1 @@
-"""Benchmarks, the protocols that score them, and the one scoring function."""
+"""Runs models on benchmarks, and writes what they give to files."""

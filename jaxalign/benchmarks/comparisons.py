@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxalign.benchmarks.compare import compare
 from jaxalign.benchmarks.folder import COMPARISONS, load_results, locked, read_comparisons, update_labels
-from jaxalign.benchmarks.protocols import SIMILARITIES
-from jaxalign.benchmarks.result import Result
 from jaxalign.errors import InputError, unknown
-from jaxalign.tables.write import write_csv
+from jaxalign.io.write import write_csv
+from jaxalign.scoring.compare import compare
+from jaxalign.scoring.protocols import SIMILARITIES
+from jaxalign.scoring.result import Result
 
 _QUESTION = ["model", "reference", "benchmark", "protocol", "measure", "margin"]
 

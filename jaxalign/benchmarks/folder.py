@@ -8,13 +8,13 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.identity import Entry, Names, Record, identity, is_filed_by_name, label
 from jaxalign.benchmarks.maps import maps_folder
-from jaxalign.benchmarks.result import FORMAT_VERSION, Result
 from jaxalign.errors import InputError
 from jaxalign.files import read_json, read_plain_fields, write_json
-from jaxalign.tables.write import write_csv
-from jaxalign.tables.written import read_written
+from jaxalign.io.write import write_csv
+from jaxalign.io.written import read_written
+from jaxalign.scoring.identity import Entry, Names, Record, identity, is_filed_by_name, label
+from jaxalign.scoring.result import FORMAT_VERSION, Result
 
 COMPARISONS = "comparisons.csv"
 GATHERED = Path("steps", "gathered.json")  # lists the results that an experiment's tables are made from

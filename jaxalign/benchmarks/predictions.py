@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks import texts
-from jaxalign.benchmarks.benchmark import Listing
-from jaxalign.benchmarks.encoder import Encoder
-from jaxalign.benchmarks.own_features import read_features
-from jaxalign.benchmarks.predictors import scored_layers
+from jaxalign.analyses.encoder import Encoder
+from jaxalign.benchmarks import text_files
+from jaxalign.datasets.benchmark import Listing
+from jaxalign.datasets.own_features import read_features
 from jaxalign.errors import InputError
-from jaxalign.tables.arrays import open_file
-from jaxalign.tables.word_times import read_word_times
-from jaxalign.tables.write import write_csv
+from jaxalign.io.arrays import open_file
+from jaxalign.io.word_times import read_word_times
+from jaxalign.io.write import write_csv
+from jaxalign.scoring.features import scored_layers
 
 _LONGEST_STORY = 24 * 3600
 _LONGEST_MEDIAN_STEP = 20  # seconds from word to word
@@ -35,7 +35,7 @@ def write_predictions(
 ) -> tuple[int, bool]:
     """Returns the number of rows, and whether the encoder was fitted to simulated responses."""
     encoder = Encoder.load(encoder_file)
-    out, story = texts.check_output(out_file, encoder_file, source, features), bool(encoder.record["delays"])
+    out, story = text_files.check_output(out_file, encoder_file, source, features), bool(encoder.record["delays"])
     if source is None and (story or features is None):
         raise InputError("--input is needed")
     if out.suffix.lower() == ".npz" and out.exists() and "predictions" not in open_file(out).variables:
@@ -61,7 +61,9 @@ def write_predictions(
         else:
             predicted = encoder.from_features(own(Listing(np.argsort(order))), **timing)
     elif source:
-        rows = texts.read_rows(source, text_column, context_column, order_column, words=encoder.record["word_by_word"])
+        rows = text_files.read_rows(
+            source, text_column, context_column, order_column, words=encoder.record["word_by_word"]
+        )
         frame = rows.frame
         if features is None:
             predicted = encoder.predict(rows.texts, rows.groups, **options)[rows.places]
@@ -74,7 +76,7 @@ def write_predictions(
     simulated = encoder.record["simulated"]
     frame = frame.assign(simulated=True) if simulated else frame
     if out.suffix.lower() == ".npz":
-        texts.write_npz(out, frame, predictions=predicted, subjects=encoder.subjects, targets=encoder.targets)
+        text_files.write_npz(out, frame, predictions=predicted, subjects=encoder.subjects, targets=encoder.targets)
     else:
         several = len(set(encoder.subjects)) > 1
         names = np.char.add(np.char.add(encoder.subjects, ":"), encoder.targets) if several else encoder.targets

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxalign.benchmarks.datasets import DATASETS
+from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.ecog import podcast
 from jaxalign.errors import InputError, unknown
 from jaxalign.readout import wikitext

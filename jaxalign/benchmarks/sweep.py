@@ -10,15 +10,16 @@ import filelock
 import pandas as pd
 
 from jaxalign.benchmarks.folder import add_result, file_of, prepare_folder, write_tables
-from jaxalign.benchmarks.identity import Names, extras, most_extras, variant_name
-from jaxalign.benchmarks.maps import maps_folder, result_maps, write_maps
-from jaxalign.benchmarks.own_features import load_features
-from jaxalign.benchmarks.plan import Plan
-from jaxalign.benchmarks.predictors import Source
-from jaxalign.benchmarks.record import describe_data, describe_source
-from jaxalign.benchmarks.result import Result
-from jaxalign.benchmarks.scoring import score_plan
+from jaxalign.benchmarks.maps import maps_folder, result_maps
+from jaxalign.datasets.maps import write_maps
+from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
+from jaxalign.scoring.design import Plan
+from jaxalign.scoring.features import Source
+from jaxalign.scoring.identity import Names, extras, most_extras, variant_name
+from jaxalign.scoring.record import describe_data, describe_source
+from jaxalign.scoring.result import Result
+from jaxalign.scoring.score import score_plan
 
 
 def score_all(

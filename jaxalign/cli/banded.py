@@ -16,8 +16,8 @@ def run(values: flags.FlagValues) -> None:
     data.check(values, one_benchmark=True)
     benchmark, protocol = data.benchmark_and_protocol(values, "test_groups")
 
-    from jaxalign.benchmarks.banding import banded, check_folder
-    from jaxalign.benchmarks.own_features import load_features
+    from jaxalign.analyses.banded import banded, check_folder
+    from jaxalign.datasets.own_features import load_features
     from jaxalign.report.terminal import format_shares
 
     sources = [*values.model, *(load_features(name, benchmark) for name in values.features)]

@@ -2,8 +2,8 @@
 
 from absl import flags
 
+from jaxalign.corpora.counts import parse_count
 from jaxalign.errors import InputError
-from jaxalign.training.counts import parse_count
 
 
 def define(values: flags.FlagValues) -> None:
@@ -30,8 +30,8 @@ def run(values: flags.FlagValues) -> None:
     for count in (*values.words, values.validation_words):
         parse_count(count)
 
-    from jaxalign.training.corpus_builder import build_corpora
-    from jaxalign.training.sources import mix
+    from jaxalign.corpora.builder import build_corpora
+    from jaxalign.corpora.sources import mix
 
     corpora = build_corpora(
         mix(values.sources, values.ratio, values.text_field),

@@ -9,8 +9,8 @@ from jaxalign.cli import shared
 from jaxalign.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxalign.benchmarks.benchmark import Benchmark
-    from jaxalign.benchmarks.protocols import Protocol
+    from jaxalign.datasets.benchmark import Benchmark
+    from jaxalign.scoring.protocols import Protocol
 
 _FEATURES_HELP = "Files of your own features, [row, unit] or [layer, row, unit], in place of a model or beside it."
 
@@ -63,7 +63,7 @@ def check(values: flags.FlagValues, one_benchmark: bool = False) -> None:
 
 
 def columns(values: flags.FlagValues) -> dict[str, Any]:
-    from jaxalign.benchmarks.columns import Columns
+    from jaxalign.datasets.columns import Columns
 
     return {field.name: values[field.name].value for field in dataclasses.fields(Columns) if values[field.name].present}
 
@@ -79,8 +79,8 @@ def changes(values: flags.FlagValues, *names: str) -> dict[str, Any]:
 
 
 def benchmark_and_protocol(values: flags.FlagValues, *names: str) -> tuple["Benchmark", "Protocol"]:
-    from jaxalign.benchmarks.load import load_benchmark
-    from jaxalign.benchmarks.protocols import Protocol
+    from jaxalign.datasets.by_name import load_benchmark
+    from jaxalign.scoring.protocols import Protocol
 
     protocol = Protocol(**changes(values, *names))
     return load_benchmark(values.benchmark[0], progress=values.progress, **columns(values)), protocol

@@ -36,7 +36,7 @@ def run(values: flags.FlagValues) -> None:
     arguments = recording.arguments(values, settings, values.label_column)
 
     from jaxalign.ecog.decoding import decode
-    from jaxalign.report.ecog_terminal import format_decoding
+    from jaxalign.ecog.terminal import format_decoding
 
     decode(**arguments, on_result=lambda result: print(format_decoding(result.by_lag, result.folds, result.record)))
     recording.say_written(values, "the tables, the record, auc_by_lag.png and auc_by_word.png")

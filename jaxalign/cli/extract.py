@@ -13,11 +13,13 @@ def run(values: flags.FlagValues) -> None:
     shared.check_exists(values, "input")
     layers = shared.layers(values)
 
-    from jaxalign.benchmarks import texts
+    from jaxalign.benchmarks import text_files
     from jaxalign.models.load import load_model
 
-    rows = texts.read_rows(values.input, values.text_column, values.context_column, values.order_column, words=False)
-    out = texts.check_output(values.out, values.input)
+    rows = text_files.read_rows(
+        values.input, values.text_column, values.context_column, values.order_column, words=False
+    )
+    out = text_files.check_output(values.out, values.input)
     options = shared.options(values, "bos", "pooling", "final_norm", "context", "stride", "cache", "progress")
-    texts.write_features(load_model(values.model), rows, out, layers, **options)
+    text_files.write_features(load_model(values.model), rows, out, layers, **options)
     print(f"Wrote the features of {len(rows.texts):,} rows to {out}")

@@ -17,8 +17,8 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("an encoder is fitted to one --model, or one file of --features")
     benchmark, protocol = data.benchmark_and_protocol(values, "per_target")
 
-    from jaxalign.benchmarks.encoder import check_destination, fit_encoder
-    from jaxalign.benchmarks.own_features import load_features
+    from jaxalign.analyses.encoder import check_destination, fit_encoder
+    from jaxalign.datasets.own_features import load_features
 
     check_destination(values.out)
     source = values.model[0] if values.model else load_features(values.features[0], benchmark)

@@ -57,7 +57,7 @@ def say_written(values: flags.FlagValues, what: str) -> None:
 def arguments(values: flags.FlagValues, settings: dict[str, Any], label_column: str | None = None) -> dict[str, Any]:
     """For `lagged_encoding` or `decode`. The flags are checked before JAX is imported or the recording is read."""
     from jaxalign.ecog.protocols import SIMULATED, choose_protocol
-    from jaxalign.tables.arrays import open_array
+    from jaxalign.io.arrays import open_array
 
     demonstration = values.recording == SIMULATED
     settings = settings | shared.options(values, "surrogates", "fdr", "seed")

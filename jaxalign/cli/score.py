@@ -25,15 +25,15 @@ def run(values: flags.FlagValues) -> None:
     settings = "language", "headline_layer", "ceiling", "gains", "permutations", "per_target", "test_groups"
     changes = data.changes(values, *settings)
 
-    from jaxalign.benchmarks.plan import plan_all
+    from jaxalign.scoring.design import plan_all
 
     # All input is checked before JAX is imported.
     plans = plan_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
 
-    from jaxalign.benchmarks.result import Result
     from jaxalign.benchmarks.sweep import score_all
     from jaxalign.report.layers import plot_layers
     from jaxalign.report.terminal import format_result
+    from jaxalign.scoring.result import Result
 
     def show(result: Result, maps: list[Path]) -> None:
         print(format_result(result), *(f"  Maps are in {path.parent}" for path in maps[:1]), "", sep="\n", flush=True)

@@ -14,12 +14,14 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     shared.check_exists(values, "input")
 
-    from jaxalign.benchmarks import texts
+    from jaxalign.benchmarks import text_files
     from jaxalign.models.load import load_model
 
-    rows = texts.read_rows(values.input, values.text_column, values.context_column, values.order_column, words=True)
-    out = texts.check_output(values.out, values.input)
+    rows = text_files.read_rows(
+        values.input, values.text_column, values.context_column, values.order_column, words=True
+    )
+    out = text_files.check_output(values.out, values.input)
     options = shared.options(values, "bos", "boundary_correction", "joining", "context", "stride", "progress")
-    texts.write_surprisal(load_model(values.model), rows, out, **options)
+    text_files.write_surprisal(load_model(values.model), rows, out, **options)
     alone = "" if rows.groups else ", each read alone since there is no --context_column,"
     print(f"Wrote the surprisal of {len(rows.texts):,} rows{alone} to {out}")

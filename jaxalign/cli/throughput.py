@@ -21,7 +21,7 @@ def run(values: flags.FlagValues) -> None:
     for job in set(values.jobs).difference(_JOBS):
         raise unknown("job", job, _JOBS)
 
-    from jaxalign.throughput import as_json, as_table, measure
+    from jaxalign.benchmarks.throughput import as_json, as_table, measure
 
     options = {"vocabulary": values.vocabulary, "seconds": values.seconds, "whole_batch": values["batch"].present > 0}
     timings = measure(config, values.jobs, **options)

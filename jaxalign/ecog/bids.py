@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxalign.ecog.recording import Source
 from jaxalign.errors import InputError, first_line, unknown
-from jaxalign.tables.read import Table, read_table
+from jaxalign.io.tables import Table, read_table
 
 TRANSCRIPT = "stimuli/podcast_transcript.csv"
 HIGH_GAMMA = "derivatives/ecogprep/{subject}/ieeg/{subject}_task-podcast_desc-highgamma_ieeg.fif"

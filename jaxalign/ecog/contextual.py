@@ -4,11 +4,11 @@ import jax
 import numpy as np
 
 import jaxalign
+from jaxalign.cache import cached
 from jaxalign.ecog.labels import bare
 from jaxalign.errors import InputError
 from jaxalign.files import digest
 from jaxalign.models.interface import LanguageModel
-from jaxalign.readout.cache import cached
 from jaxalign.readout.features import choose_layers, extract
 from jaxalign.readout.packing import run_windows
 from jaxalign.readout.tokens import tokenize_joined

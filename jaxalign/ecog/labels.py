@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxalign.ecog.transcript import Transcript
 from jaxalign.errors import InputError
-from jaxalign.tables.read import read_text
+from jaxalign.io.tables import read_text
 
 # The lemmas listed in the supplement of Goldstein et al. (2022). Looked up as nouns, "was" and "has" lose their "s".
 _PAPER_LIST = """

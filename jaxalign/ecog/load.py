@@ -10,8 +10,8 @@ from jaxalign.ecog.protocols import SIMULATED
 from jaxalign.ecog.recording import Recording, array_source, assemble
 from jaxalign.ecog.transcript import read_transcript
 from jaxalign.errors import InputError
-from jaxalign.tables.arrays import is_array_file, open_array
-from jaxalign.tables.read import read_table
+from jaxalign.io.arrays import is_array_file, open_array
+from jaxalign.io.tables import read_table
 
 
 def load_recording(

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxalign.benchmarks.downloads import RemoteFile, data_folder, fetch_file
+from jaxalign.downloads import RemoteFile, data_folder, fetch_file
 from jaxalign.ecog.bids import HIGH_GAMMA, TRANSCRIPT, choose_subjects
 from jaxalign.errors import InputError
 

@@ -17,7 +17,7 @@ from jaxalign.ecog.recording import Recording
 from jaxalign.ecog.store import FORMAT
 from jaxalign.ecog.targets import Target
 from jaxalign.files import digest, write_json
-from jaxalign.tables.write import write_csv
+from jaxalign.io.write import write_csv
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Encoding:
 
     def save(self, out: str | Path) -> None:
         """Another run's files in `out` are moved to a folder in `out/earlier`."""
-        from jaxalign.report.ecog import plot_encoding
+        from jaxalign.ecog.figures import plot_encoding
 
         figures = {"r_by_lag.png": functools.partial(plot_encoding, self.by_lag, self.electrodes)}
         _write(Path(out), "encoding", self.record, figures, by_lag=self.by_lag, electrodes=self.electrodes)
@@ -44,7 +44,7 @@ class Decoding:
 
     def save(self, out: str | Path) -> None:
         """Another run's files in `out` are moved to a folder in `out/earlier`."""
-        from jaxalign.report.ecog import plot_decoding, plot_words
+        from jaxalign.ecog.figures import plot_decoding, plot_words
 
         tables = {name: getattr(self, name) for name in ("by_lag", "folds", "words", "electrodes")}
         figures = {

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks.significance import q_values
 from jaxalign.ecog.lagged import LAGS_MS, Design
 from jaxalign.ecog.protocols import Protocol
 from jaxalign.ecog.recording import Recording, full_names
@@ -15,6 +14,7 @@ from jaxalign.ecog.store import Arrays, Store
 from jaxalign.ecog.workers import Heartbeat, spread
 from jaxalign.files import digest
 from jaxalign.progress import progress_bar
+from jaxalign.scoring.statistics.significance import q_values
 
 # Besag and Clifford (1991): once this many surrogates have matched an electrode, more would only refine a large p.
 ENOUGH_MATCHES = 20

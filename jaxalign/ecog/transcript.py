@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxalign.errors import InputError
-from jaxalign.tables.read import read_table
+from jaxalign.io.tables import read_table
 
 MOST_WORDS = 200_000
 # Aligners and overlapping speakers step back a little and seldom. Anything more is a table in some other order.

@@ -8,14 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding import penalty
-from jaxalign.encoding.fold import Method
 from jaxalign.encoding.linear import einsum, jit
 from jaxalign.encoding.pearson import correlation
-from jaxalign.encoding.spectrum import decompose, decompose_kernel, is_dual, least_squares_weights, scale_features
+from jaxalign.encoding.solvers import penalty
+from jaxalign.encoding.solvers.fold import Method
+from jaxalign.encoding.solvers.spectrum import (
+    decompose,
+    decompose_kernel,
+    is_dual,
+    least_squares_weights,
+    scale_features,
+)
+from jaxalign.encoding.solvers.targets import Targets, prepare_targets
 from jaxalign.encoding.splits import Fold, Split, stack_folds
-from jaxalign.encoding.targets import Targets, prepare_targets
-from jaxalign.encoding.tiling import run_jobs
+from jaxalign.parallel import run_jobs
 from jaxalign.progress import progress_bar
 
 BOOTSTRAPS = 100

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxalign.encoding.fold import Method
+from jaxalign.encoding.solvers.fold import Method
 from jaxalign.encoding.splits import Fold
 
 

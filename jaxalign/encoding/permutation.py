@@ -11,16 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding import penalty
-from jaxalign.encoding.cohorts import restrict_fold
-from jaxalign.encoding.fold import Method, default_alphas, fold_spectrum
 from jaxalign.encoding.linear import centre, einsum, jit
 from jaxalign.encoding.pearson import correlation
 from jaxalign.encoding.responses import same_gaps
-from jaxalign.encoding.spectrum import Spectrum, least_squares_weights
+from jaxalign.encoding.solvers import penalty
+from jaxalign.encoding.solvers.cohorts import restrict_fold
+from jaxalign.encoding.solvers.fold import Method, default_alphas, fold_spectrum
+from jaxalign.encoding.solvers.spectrum import Spectrum, least_squares_weights
+from jaxalign.encoding.solvers.targets import from_tiles, to_tiles
 from jaxalign.encoding.splits import Fold, Split, stack_folds, stack_padded
-from jaxalign.encoding.targets import from_tiles, to_tiles
-from jaxalign.encoding.tiling import run_jobs
+from jaxalign.parallel import run_jobs
 from jaxalign.progress import progress_bar
 
 # Blocks change places only with those whose size is within this factor.

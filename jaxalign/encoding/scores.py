@@ -7,14 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxalign.encoding import inputs, lanczos
-from jaxalign.encoding.batched import fit_batched
+from jaxalign.encoding import inputs
 from jaxalign.encoding.fit import Fit, Job, empty_fit
-from jaxalign.encoding.fold import Method, fold_sides, score_tile
 from jaxalign.encoding.linear import jit
 from jaxalign.encoding.responses import Responses, gaps_of, without_offsets
+from jaxalign.encoding.solvers import lanczos
+from jaxalign.encoding.solvers.batched import fit_batched
+from jaxalign.encoding.solvers.fold import Method, fold_sides, score_tile
+from jaxalign.encoding.solvers.streamed import Fitted, Streamer
 from jaxalign.encoding.splits import Fold, stack_padded
-from jaxalign.encoding.streamed import Fitted, Streamer
 from jaxalign.progress import progress_bar
 
 # From here on, a penalty for each target is quicker when the targets are streamed.

@@ -1,4 +1,4 @@
-"""Folds of unequal size as padded arrays of one shape, so that one compiled function serves them all."""
+"""Rows in groups, blocks and folds. Folds of unequal size become padded arrays, so that one compilation serves all."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -37,6 +37,11 @@ def stack_folds(folds: Sequence[Fold], groups: np.ndarray | None) -> Split:
     """`groups` is None if no penalty is to be chosen."""
     train, test = (stack_padded(side) for side in zip(*folds, strict=True))
     return Split(train, test, () if groups is None else stack_blocks([groups[rows] for rows, _ in folds]))
+
+
+def contiguous_blocks(rows: int, count: int) -> np.ndarray:
+    """[row] labels from 0 that cut the rows into `count` runs, whose lengths differ by at most one."""
+    return np.arange(rows) * count // max(rows, 1)
 
 
 def members_of(labels: np.ndarray) -> list[np.ndarray]:

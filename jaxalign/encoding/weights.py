@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.fold import Method, fold_sides
 from jaxalign.encoding.linear import centre, jit, spread
 from jaxalign.encoding.scores import default_float64
+from jaxalign.encoding.solvers.fold import Method, fold_sides
+from jaxalign.encoding.solvers.streamed import Fitted, Streamer
+from jaxalign.encoding.solvers.targets import Targets
 from jaxalign.encoding.splits import Split
-from jaxalign.encoding.streamed import Fitted, Streamer
-from jaxalign.encoding.targets import Targets
 from jaxalign.errors import InputError
 from jaxalign.progress import progress_bar
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxalign.benchmarks.estimates import LEVEL, Estimate, interval_of_r
-from jaxalign.benchmarks.result import Result
+from jaxalign.scoring.result import Result
+from jaxalign.scoring.statistics.estimates import LEVEL, Estimate, interval_of_r
 
 HIDDEN_STATES = "hidden states"
 

@@ -2,18 +2,18 @@
 
 from fractions import Fraction
 
+from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError
 from jaxalign.experiments.corpus import check_corpus
 from jaxalign.experiments.steps import Steps
 from jaxalign.files import read_json
 from jaxalign.models.architecture import FAMILIES
+from jaxalign.models.folders import MANIFEST, model_folder
 from jaxalign.models.hub import locate
 from jaxalign.models.load import check_model_name
-from jaxalign.models.store import MANIFEST, model_folder
 from jaxalign.models.weight_files import WEIGHT_FILES, import_torch, weight_files
 from jaxalign.training.batches import Batches
 from jaxalign.training.step import architecture_of
-from jaxalign.training.vocabulary import for_family
 
 
 def check_inputs(steps: Steps) -> None:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from jaxalign.benchmarks.columns import Columns
-from jaxalign.benchmarks.protocols import Protocol, get_protocol
+from jaxalign.corpora.counts import format_count, parse_count
+from jaxalign.datasets.columns import Columns
 from jaxalign.errors import InputError, unknown
+from jaxalign.scoring.protocols import Protocol, get_protocol
 from jaxalign.training.config import TrainingConfig, load_config
-from jaxalign.training.counts import format_count, parse_count
 
 GRAMMAR = "grammar"  # as a source, a tokenizer or a text: the built-in grammar
 

@@ -3,11 +3,11 @@
 import shutil
 from pathlib import Path
 
-from jaxalign.benchmarks import grammar
+from jaxalign.corpora.builder import build_corpora
+from jaxalign.corpora.sources import mix, open_source
+from jaxalign.corpora.vocabulary import borrow_tokenizer, train_bpe
+from jaxalign.datasets import grammar
 from jaxalign.experiments.config import GRAMMAR, CorpusSettings
-from jaxalign.training.corpus_builder import build_corpora
-from jaxalign.training.sources import mix, open_source
-from jaxalign.training.vocabulary import borrow_tokenizer, train_bpe
 
 # Enough text, and enough merges, for each of the grammar's words to become one token.
 _TOKENIZER_WORDS, _TOKENIZER_SIZE = 50_000, 2_000

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks.estimates import Estimate, interval_of_r
-from jaxalign.benchmarks.result import R_DIFFERENCE, Result
 from jaxalign.experiments.answer import find_answer, gains_of
+from jaxalign.scoring.result import R_DIFFERENCE, Result
+from jaxalign.scoring.statistics.estimates import Estimate, interval_of_r
 
 Results = Mapping[tuple[str, str, str], Result]  # by model, benchmark and protocol
 _Point = tuple[dict[str, Any], list[Result]]  # where it stands on a curve, and its seeds

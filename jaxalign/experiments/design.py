@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Iterator
 
+from jaxalign.corpora.counts import format_count
 from jaxalign.errors import InputError, unknown
 from jaxalign.experiments.config import Checkpoints, ExperimentConfig, Series, Trained
 from jaxalign.models.initialise import VARIANTS
 from jaxalign.training.config import TrainingConfig
-from jaxalign.training.counts import format_count
 
 _STUDIED = ("hf", "normal", "ln1", "ln2")
 _TRAINED_FROM = ("hf", "normal")

@@ -7,8 +7,10 @@ from pathlib import Path
 import huggingface_hub
 from tqdm import tqdm
 
-from jaxalign.benchmarks.datasets import DATASETS
-from jaxalign.benchmarks.downloads import local_copy
+from jaxalign import cache
+from jaxalign.corpora.sources import mix, open_source
+from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.downloads import local_copy
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
 from jaxalign.experiments.design import RunSpec, make_design
@@ -17,9 +19,8 @@ from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.weight_files import WEIGHT_FILES
-from jaxalign.readout import cache, wikitext
-from jaxalign.training.plan import count_parameters
-from jaxalign.training.sources import mix, open_source
+from jaxalign.readout import wikitext
+from jaxalign.training.execution import count_parameters
 from jaxalign.training.utilisation import flops_per_token
 
 _TOKENS_PER_WORD = 1.4  # GPT-2's, on the paper's corpora

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 import jaxalign
-from jaxalign.benchmarks.datasets import DATASETS
 from jaxalign.benchmarks.folder import GATHERED, file_of, gathered_files, write_tables
-from jaxalign.benchmarks.identity import extras, most_extras, version_of
-from jaxalign.benchmarks.result import Result
+from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.experiments.curves import summarise
 from jaxalign.experiments.design import Place
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
 from jaxalign.files import read_json, read_plain_fields, write_json
+from jaxalign.io.write import write_csv
 from jaxalign.report.tables import FORMAT_VERSION, MANIFEST, TABLES
-from jaxalign.tables.write import write_csv
+from jaxalign.scoring.identity import extras, most_extras, version_of
+from jaxalign.scoring.result import Result
 from jaxalign.training.runs import Run
 
 _LOSS_POINTS = 200

@@ -9,14 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxalign.benchmarks import grammar
-from jaxalign.benchmarks.benchmark import Benchmark
-from jaxalign.benchmarks.columns import Columns
-from jaxalign.benchmarks.identity import extras, panel_key
-from jaxalign.benchmarks.load import load_benchmark
-from jaxalign.benchmarks.plan import Plan, plan_scoring
-from jaxalign.benchmarks.record import describe_data
-from jaxalign.benchmarks.scoring import score_plan
+from jaxalign.datasets import grammar
+from jaxalign.datasets.benchmark import Benchmark
+from jaxalign.datasets.by_name import load_benchmark
+from jaxalign.datasets.columns import Columns
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, BenchmarkEntry, ExperimentConfig, PerplexitySettings
 from jaxalign.experiments.probes import activation_rows, weight_rows
@@ -25,6 +21,10 @@ from jaxalign.files import write_json
 from jaxalign.models.interface import LanguageModel
 from jaxalign.readout.perplexity import text_likelihood
 from jaxalign.readout.wikitext import load_text
+from jaxalign.scoring.design import Plan, plan_scoring
+from jaxalign.scoring.identity import extras, panel_key
+from jaxalign.scoring.record import describe_data
+from jaxalign.scoring.score import score_plan
 
 _GRAMMAR_SENTENCES = 500
 _PROBE_SENTENCES = 200

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
+from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError, first_line
 from jaxalign.experiments.checks import check_runs
 from jaxalign.experiments.corpus import build_corpus
@@ -22,7 +23,6 @@ from jaxalign.models.load import load_model
 from jaxalign.training.hosts import require_agreement
 from jaxalign.training.loop import train
 from jaxalign.training.step import architecture_of
-from jaxalign.training.vocabulary import for_family
 
 
 @dataclasses.dataclass

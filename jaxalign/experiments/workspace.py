@@ -16,14 +16,14 @@ import filelock
 
 import jaxalign
 from jaxalign.benchmarks.folder import prepare_folder
+from jaxalign.corpora.corpus import Corpus, load_corpus
+from jaxalign.corpora.counts import format_count
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
 from jaxalign.experiments.design import ModelSpec, RunSpec
 from jaxalign.files import digest
-from jaxalign.models.store import RUN_MANIFEST, model_folder
+from jaxalign.models.folders import RUN_MANIFEST, model_folder
 from jaxalign.report.tables import OWN_FILES
-from jaxalign.training.corpus import Corpus, load_corpus
-from jaxalign.training.counts import format_count
 from jaxalign.training.runs import Checkpoint, Run, load_run
 
 FORMAT_VERSION = 1

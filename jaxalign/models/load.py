@@ -9,7 +9,7 @@ import filelock
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import cache_folder, digest, read_json
-from jaxalign.models import store
+from jaxalign.models import folders
 from jaxalign.models.architecture import FAMILIES, Architecture
 from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.hf_config import read_architecture
@@ -34,9 +34,9 @@ def load_model(name: str | Path) -> LanguageModel:
         folder, architecture = _describe_untrained(untrained["base"], untrained["variant"])
         params = initialise(architecture, untrained["variant"], int(untrained["seed"] or 0))
         return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
-    folder = store.model_folder(locate(name))
-    if (folder / store.MANIFEST).exists():
-        return store.restore_model(folder, name)
+    folder = folders.model_folder(locate(name))
+    if (folder / folders.MANIFEST).exists():
+        return folders.restore_model(folder, name)
     config, files = _read_config(folder, name), weight_files(folder)
     if not files:
         raise InputError(f"{name} has no weights: expected {' or '.join(WEIGHT_FILES)}")
@@ -55,14 +55,14 @@ def load_model(name: str | Path) -> LanguageModel:
     if files[0].suffix == ".safetensors":
         return convert()  # reading these is quicker than reading a converted copy
     sources = [file for file in (*files, *(folder / file for file in TOKENIZER_FILES)) if file.exists()]
-    converted = cache_folder("models") / digest(store.FORMAT_VERSION, config, *sources)
+    converted = cache_folder("models") / digest(folders.FORMAT_VERSION, config, *sources)
     if not converted.exists():
         model = convert()
         with filelock.FileLock(converted.parent / ".lock"):
             if not converted.exists():
-                store.save_model(model, converted)
+                folders.save_model(model, converted)
         return model
-    model = store.restore_model(converted, name)
+    model = folders.restore_model(converted, name)
     if (folder / "tokenizer.json").exists():  # only the weights need converting
         return dataclasses.replace(model, tokenizer=read_tokenizer(folder, model.architecture.family))
     return model
@@ -85,9 +85,9 @@ def _read_config(folder: Path, name: str) -> dict[str, Any]:
 
 def _describe(name: str) -> tuple[Path, Architecture | None]:
     """A model's folder, and its architecture if it runs in Flax."""
-    folder = store.model_folder(locate(name, weights=False))
-    if (folder / store.MANIFEST).exists():
-        return folder, Architecture(**read_json(folder / store.MANIFEST)["architecture"])
+    folder = folders.model_folder(locate(name, weights=False))
+    if (folder / folders.MANIFEST).exists():
+        return folder, Architecture(**read_json(folder / folders.MANIFEST)["architecture"])
     config = _read_config(folder, name)
     return folder, read_architecture(config, name) if config["model_type"] in FAMILIES else None
 

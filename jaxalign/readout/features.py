@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 import jaxalign
+from jaxalign.cache import cached
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import digest
 from jaxalign.models.interface import LanguageModel
-from jaxalign.readout.cache import cached
 from jaxalign.readout.packing import run_windows
 from jaxalign.readout.spacing import choose_joining
 from jaxalign.readout.tokens import tokenize

@@ -4,8 +4,8 @@ import io
 from collections.abc import Iterable
 
 from jaxalign.errors import InputError
+from jaxalign.io.tables import read_text
 from jaxalign.models.hub import download
-from jaxalign.tables.read import read_text
 
 NAME = "wikitext-103"
 REPOSITORY = "Salesforce/wikitext"

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxalign.io.figures import FAINT, Plot, look, shorten
 from jaxalign.report.methods import gain_unit
-from jaxalign.report.style import FAINT, Plot, amount, draw_baselines, look, panel_title, shorten
+from jaxalign.report.style import amount, draw_baselines, panel_title
 from jaxalign.report.tables import PANEL, Tables
 
 CHILDHOOD = 100_000_000  # words: the paper's developmentally realistic amount

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from jaxalign.benchmarks.datasets import DATASETS
-from jaxalign.benchmarks.downloads import data_folder
+from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.downloads import data_folder
 
 
 def format_datasets() -> str:

@@ -9,8 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
+from jaxalign.io.figures import Plot, look
 from jaxalign.report.layers import LAYER_AXIS, layer_plot
-from jaxalign.report.style import Plot, amount, look
+from jaxalign.report.style import amount
 from jaxalign.report.tables import Tables
 
 

@@ -9,18 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxalign.report.style import (
-    DASHES,
-    GREY,
-    MARKERS,
-    Plot,
-    amount,
-    draw_baselines,
-    look,
-    panel_title,
-    shades,
-    shorten,
-)
+from jaxalign.io.figures import DASHES, GREY, MARKERS, Plot, look, shades, shorten
+from jaxalign.report.style import amount, draw_baselines, panel_title
 from jaxalign.report.tables import PANEL, Tables
 
 LAYER_AXIS = "Layer (0 is the embedding)"

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from jaxalign.report.style import GREY, Plot, amount, look, shorten
+from jaxalign.io.figures import GREY, Plot, look, shorten
+from jaxalign.report.style import amount
 from jaxalign.report.tables import Tables
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jaxalign.benchmarks.estimates import FEWEST_SUBJECTS
-from jaxalign.benchmarks.identity import version_of
-from jaxalign.benchmarks.protocols import SIMILARITIES, Protocol
 from jaxalign.report.sentences import listed
 from jaxalign.report.style import amount
 from jaxalign.report.tables import Tables
+from jaxalign.scoring.identity import version_of
+from jaxalign.scoring.protocols import SIMILARITIES, Protocol
+from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS
 
 _FAMILIES = {"gpt2": "GPT-2", "roberta": "RoBERTa"}
 _CONTEXTS = {

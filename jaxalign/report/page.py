@@ -8,6 +8,8 @@ import jinja2
 import pandas as pd
 
 from jaxalign.files import atomic
+from jaxalign.io.figures import Plot
+from jaxalign.io.write import write_csv
 from jaxalign.report import sentences
 from jaxalign.report.amounts import amount_plots
 from jaxalign.report.citations import citations
@@ -16,9 +18,8 @@ from jaxalign.report.layers import every_model, series_plots
 from jaxalign.report.losses import loss_plots
 from jaxalign.report.methods import methods
 from jaxalign.report.prediction import prediction_plots
-from jaxalign.report.style import Plot, benchmark_label
+from jaxalign.report.style import benchmark_label
 from jaxalign.report.tables import FIGURES, PAGE, PANEL, Tables, load_tables
-from jaxalign.tables.write import write_csv
 
 _KINDS_OF_PLOT = (amount_plots, series_plots, prediction_plots, loss_plots, study_plots)
 _FORMATS = ("pdf", "png", "csv")

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from jaxalign.report.style import Plot, look, panel_title, shorten
+from jaxalign.io.figures import Plot, look, shorten
+from jaxalign.report.style import panel_title
 from jaxalign.report.tables import PANEL, Tables
 
 _FEWEST = 3  # models for a correlation

@@ -1,103 +1,19 @@
-"""What all figures share."""
+"""What the figures and sentences about scores share."""
 
-import contextlib
-import dataclasses
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
 
-import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from jaxalign.files import atomic
+from jaxalign.io.figures import FAINT, GREY
 
-# Okabe and Ito's palette, which stays distinct for colour-blind readers, without its faint yellow.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vPX<>"
-GREY, FAINT = "#666666", "#CCCCCC"
-DASHES = ("--", ":", "-.")
 _BASELINE_DASHES = {
     "position and length": "--",
     "word rate and length": "--",
     "content-free control": ":",
     "same context": ":",
 }
-_LINES_IN_A_PANEL = 14  # of a legend
 _TITLE_WIDTH = 52  # in characters
-
-_SETTINGS = {
-    "font.size": 10,
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "figure.constrained_layout.h_pad": 0.08,
-    "legend.frameon": False,
-    "legend.fontsize": 9,
-    "text.parse_math": False,  # a "$" in a user's name is text
-    "pdf.fonttype": 42,
-}
-
-
-@dataclasses.dataclass(frozen=True)
-class Plot:
-    """A figure of the report: a grid of panels over one legend."""
-
-    name: str  # of its files
-    heading: str
-    caption: str
-    numbers: pd.DataFrame
-    panels: Sequence[Callable[[Axes], None]]
-    columns: int = 2
-
-    def save(self, *paths: Path) -> None:
-        columns = min(self.columns, len(self.panels))
-        rows = -(-len(self.panels) // columns)
-        width = {1: 6.4, 2: 9.6}.get(columns, 10.5)
-        with drawing(width, 3.3 * rows, *paths) as figure:
-            legend: dict[str, Any] = {}
-            for index, draw in enumerate(self.panels):
-                axes = figure.add_subplot(rows, columns, index + 1)
-                draw(axes)
-                legend |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-            if 0 < len(legend) <= _LINES_IN_A_PANEL and columns == 2 and len(self.panels) % 2:
-                spare = figure.add_subplot(rows, columns, rows * columns)
-                spare.legend(legend.values(), legend.keys(), loc="center")
-                spare.set_axis_off()
-            elif legend:
-                across = min(len(legend), max(int(width / (0.75 + 0.065 * max(map(len, legend)))), 1))
-                figure.set_figheight(3.3 * rows + 0.2 * -(-len(legend) // across))
-                figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=across)
-
-
-@contextlib.contextmanager
-def drawing(width: float, height: float, *paths: Path) -> Iterator[Figure]:
-    """A figure of that many inches, saved to each of `paths` afterwards."""
-    with matplotlib.rc_context(_SETTINGS):
-        figure = Figure(figsize=(width, height), layout="constrained")
-        yield figure
-        for path in paths:
-            with atomic(path) as draft:
-                # Without a date, the same tables give the same file.
-                figure.savefig(draft, dpi=200, metadata={"CreationDate": None})
-
-
-def shorten(name: str, most: int = 48) -> str:
-    """Keeps the end, where paths and revisions differ."""
-    return name if len(name) <= most else "\N{HORIZONTAL ELLIPSIS}" + name[1 - most :]
-
-
-def look(index: int) -> dict[str, Any]:
-    """A colour and a marker together, so that lines differ in black and white too."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
-
-
-def shades(count: int) -> list[Any]:
-    """From light to dark, for amounts in ascending order."""
-    return list(matplotlib.colormaps["viridis"](np.linspace(0.85, 0.15, count)))
 
 
 def amount(words: float) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxalign.benchmarks.identity import Entry, Names, label
 from jaxalign.errors import InputError
 from jaxalign.files import read_json
-from jaxalign.tables.written import read_written
+from jaxalign.io.written import read_written
+from jaxalign.scoring.identity import Entry, Names, label
 
 FORMAT_VERSION = 2
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"

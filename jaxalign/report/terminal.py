@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from jaxalign.benchmarks.banding import Shares
-from jaxalign.benchmarks.result import Result
+from jaxalign.analyses.banded import Shares
+from jaxalign.scoring.result import Result
 
 
 def format_result(result: Result) -> str:

@@ -18,12 +18,12 @@ import jax
 import numpy as np
 
 import jaxalign
+from jaxalign.corpora.corpus import Corpus
 from jaxalign.errors import InputError
 from jaxalign.files import atomic, write_json
 from jaxalign.models.flax_model import FlaxModel
-from jaxalign.models.store import RUN_MANIFEST, restore_arrays, save_arrays, shelved, step_folder, write_model
+from jaxalign.models.folders import RUN_MANIFEST, restore_arrays, save_arrays, shelved, step_folder, write_model
 from jaxalign.training.config import SETTINGS, TrainingConfig
-from jaxalign.training.corpus import Corpus
 from jaxalign.training.runs import FORMAT_VERSION, RECORD, load_run
 from jaxalign.training.step import State
 

@@ -9,8 +9,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from jaxalign.corpora.counts import parse_count
 from jaxalign.errors import InputError, first_line, unknown
-from jaxalign.training.counts import parse_count
 
 _MOST_TOKENS = 100_000_000
 _PACKAGE = Path(__file__).parent.parent

@@ -15,22 +15,22 @@ from pathlib import Path
 
 import jax
 
+from jaxalign.corpora.corpus import Corpus
+from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError, unknown
 from jaxalign.models.flax_model import FlaxModel
+from jaxalign.models.folders import restore_model
 from jaxalign.models.initialise import VARIANTS, initialise
-from jaxalign.models.store import restore_model
 from jaxalign.progress import progress_bar
 from jaxalign.training.batches import Batches, Lines
 from jaxalign.training.checkpoints import Saver, claim, restore_optimiser
 from jaxalign.training.config import TrainingConfig
-from jaxalign.training.corpus import Corpus
 from jaxalign.training.hosts import require_agreement
 from jaxalign.training.metrics import MetricsLog
 from jaxalign.training.monitor import LAG, Monitor
 from jaxalign.training.runs import Run, is_over, load_run
 from jaxalign.training.step import Outcome, State, architecture_of, shared_stepper
 from jaxalign.training.utilisation import flops_per_token, peak_flops
-from jaxalign.training.vocabulary import for_family
 
 
 def train(config: TrainingConfig, corpus: Corpus, out: str | Path, *, progress: bool = False) -> Run:

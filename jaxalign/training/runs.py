@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from jaxalign.errors import InputError
 from jaxalign.files import read_json
-from jaxalign.models.store import RUN_MANIFEST, read_versioned, shelved
+from jaxalign.models.folders import RUN_MANIFEST, read_versioned, shelved
 from jaxalign.training.config import TrainingConfig
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from jaxalign.models.transformer import Params, Transformer, output_layer
 from jaxalign.training.batches import Batches, Lines
 from jaxalign.training.config import SETTINGS, TrainingConfig
 from jaxalign.training.cross_entropy import cross_entropy
-from jaxalign.training.plan import count_parameters, make_plan
+from jaxalign.training.execution import count_parameters, make_plan
 
 _AXIS = "device"
 _PREFETCH = 2  # batches

@@ -14,9 +14,9 @@ import pytest
 
 import jaxalign
 from jaxalign.benchmarks.folder import load_results
-from jaxalign.benchmarks.identity import Entry, Names, identity, label, panel_key, variant_name
 from jaxalign.benchmarks.maps import maps_folder
 from jaxalign.files import atomic
+from jaxalign.scoring.identity import Entry, Names, identity, label, panel_key, variant_name
 
 FIRST_RELEASE = Path(__file__).with_name("folder_0.1")
 LABELS = list(Names._fields)

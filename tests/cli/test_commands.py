@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import jaxalign
-from jaxalign.benchmarks.simulated import simulate
 from jaxalign.cli.main import COMMANDS
+from jaxalign.datasets.simulated import simulate
 from tests import tiny
 
 

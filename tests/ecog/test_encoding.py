@@ -99,7 +99,7 @@ def test_too_few_surrogates_are_named_as_the_cause():
 
 
 def test_a_run_resumes_only_with_the_same_signal_and_settings(tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxalign.report.ecog.plot_encoding", lambda *_: None)
+    monkeypatch.setattr("jaxalign.ecog.figures.plot_encoding", lambda *_: None)
     scored, score = [], significance.score_electrode
     monkeypatch.setattr(significance, "score_electrode", lambda *given: scored.append(given[3]) or score(*given))
     options = {"out": tmp_path, "surrogates": 60, "fdr": 0.05}

@@ -10,7 +10,7 @@ import pytest
 @pytest.fixture
 def lags(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxalign.report.ecog.plot_encoding", lambda *given: given[-1].write_text("figure"))
+    monkeypatch.setattr("jaxalign.ecog.figures.plot_encoding", lambda *given: given[-1].write_text("figure"))
     pd.DataFrame({"word": [f"w{row % 70}" for row in range(200)], "start": 3 + np.arange(200) * 0.3}).to_csv(
         "words.csv"
     )

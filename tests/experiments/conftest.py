@@ -5,7 +5,7 @@ import filelock
 import pandas as pd
 import pytest
 
-from jaxalign.benchmarks.simulated import simulate
+from jaxalign.datasets.simulated import simulate
 from jaxalign.experiments import run
 from tests.experiments import small
 

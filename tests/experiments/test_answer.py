@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxalign.benchmarks.estimates import Estimate
 from jaxalign.experiments.answer import find_answer
 from jaxalign.report.sentences import sentence
+from jaxalign.scoring.statistics.estimates import Estimate
 
 
 def gain(value, error=0.001, seed=0, draws=4000):

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxalign.benchmarks import grammar
+from jaxalign.datasets import grammar
 from jaxalign.experiments.config_files import load_experiment
 from jaxalign.report import style
 from tests import hub, tiny
-from tests.benchmarks import assemblies
 from tests.conftest import FULL
+from tests.datasets import assemblies
 from tests.experiments import small
 
 _TINY = "{ depth = 3, width = 24, heads = 3, feed_forward = 96, context = 32, batch = 2, steps = 2 }"

@@ -13,7 +13,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import jaxalign
-from jaxalign.benchmarks import grammar
+from jaxalign.datasets import grammar
 from jaxalign.experiments.config_files import load_experiment
 from jaxalign.experiments.run import run_experiment
 from jaxalign.training import load_run

@@ -7,8 +7,8 @@ import pytest
 import scipy.special
 
 import jaxalign
-from jaxalign import InputError
-from jaxalign.readout import cache, features
+from jaxalign import InputError, cache
+from jaxalign.readout import features
 from tests import tiny
 
 WORDS = tiny.TEXT.split()

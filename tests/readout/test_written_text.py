@@ -9,9 +9,9 @@ import scipy.special
 
 import jaxalign
 from jaxalign import InputError
-from jaxalign.benchmarks.plan import plan_scoring
-from jaxalign.benchmarks.predictors import hidden_states, word_surprisal
-from jaxalign.benchmarks.protocols import PROTOCOLS
+from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.features import hidden_states, word_surprisal
+from jaxalign.scoring.protocols import PROTOCOLS
 from tests import tiny
 
 # Each row with the space before it. GPT-2 has one token for " don", for ")." and for parts of two Chinese characters.

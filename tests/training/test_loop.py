@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import jaxalign
 from jaxalign.errors import InputError
-from jaxalign.models.store import shelved
+from jaxalign.models.folders import shelved
 from jaxalign.training import Diverged, load_run, train
 from jaxalign.training.monitor import Monitor
 from tests.training import small

@@ -1,0 +1,31 @@
+from . import ecog as ecog
+from . import encoding as encoding
+from . import training as training
+from .analyses.banded import banded as banded
+from .analyses.encoder import fit_encoder as fit_encoder
+from .analyses.encoder import load_encoder as load_encoder
+from .datasets.benchmark import Benchmark as Benchmark
+from .datasets.by_name import load_benchmark as load_benchmark
+from .datasets.stories import Run as Run
+from .datasets.stories import story_benchmark as story_benchmark
+from .ecog import decode as decode
+from .ecog import lagged_encoding as lagged_encoding
+from .encoding import banded_scores as banded_scores
+from .encoding import cka_scores as cka_scores
+from .encoding import fit_ridge as fit_ridge
+from .encoding import ols_scores as ols_scores
+from .encoding import ridge_scores as ridge_scores
+from .encoding import rsa_scores as rsa_scores
+from .errors import InputError as InputError
+from .experiments.run import run_experiment as run_experiment
+from .models.export import export as export
+from .models.load import load_model as load_model
+from .readout.features import extract as extract
+from .readout.perplexity import perplexity as perplexity
+from .readout.perplexity import text_likelihood as text_likelihood
+from .readout.surprisal import surprisal as surprisal
+from .scoring.compare import compare as compare
+from .scoring.protocols import Protocol as Protocol
+from .scoring.score import score as score
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Banded ridge and encoders, on the folds and features that scoring uses."""

@@ -1,0 +1,86 @@
+"""A built corpus on disk: a manifest, a tokenizer, and token ids in two flat files.
+
+The sizes are nested, so each is the first part of `train.bin`.
+"""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from jaxalign.corpora.counts import format_count, parse_count
+from jaxalign.errors import InputError, unknown
+from jaxalign.files import digest
+from jaxalign.models.folders import read_versioned
+from jaxalign.models.tokenizer import Tokenizer, read_tokenizer
+
+MANIFEST = "jaxalign_corpus.json"
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """Documents as one run of token ids, with the end token after each."""
+
+    file: Path
+    dtype: str
+    words: int
+    tokens: int
+    sha256: str
+
+    def read(self) -> np.ndarray:
+        """The ids as a memory map, once they have been checked against the manifest."""
+        if self.file.stat().st_size >= self.tokens * np.dtype(self.dtype).itemsize:
+            ids = np.memmap(self.file, self.dtype, "r", shape=(self.tokens,))
+            if hashlib.sha256(ids.data).hexdigest() == self.sha256:
+                return ids
+        raise InputError(f"{self.file} does not match its manifest: build the corpus again")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Corpus:
+    """One size of training text, with the validation text and tokenizer that all sizes share."""
+
+    folder: Path
+    train: Split
+    validation: Split
+    tokenizer: Tokenizer = dataclasses.field(repr=False)
+    fingerprint: str  # of the tokens and the tokenizer's file, wherever the folder is
+
+    @property
+    def words(self) -> int:
+        return self.train.words
+
+
+def load_corpora(folder: str | Path) -> tuple[Corpus, ...]:
+    """Every size in a folder that `build_corpora` wrote, smallest first."""
+    folder = Path(folder)
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a corpus: build one with `jaxalign corpus`")
+    manifest = read_versioned(folder / MANIFEST, FORMAT_VERSION)
+    if digest(folder / "tokenizer.json") != manifest["tokenizer"]["digest"]:
+        raise InputError(f"the tokenizer in {folder} does not match its manifest: build the corpus again")
+    tokenizer = read_tokenizer(folder, "gpt2")
+
+    def split(name: str, entry: dict) -> Split:
+        return Split(folder / f"{name}.bin", manifest["dtype"], entry["words"], entry["tokens"], entry["sha256"])
+
+    validation = split("validation", manifest["validation"])
+    shared = (validation.sha256, manifest["tokenizer"]["digest"])
+    return tuple(
+        Corpus(folder, split("train", size), validation, tokenizer, digest(size["sha256"], *shared))
+        for size in manifest["sizes"]
+    )
+
+
+def load_corpus(folder: str | Path, words: int | str | None = None) -> Corpus:
+    """The corpus of `words` words, such as "10M". A folder with one size needs no `words`."""
+    corpora = {format_count(corpus.words): corpus for corpus in load_corpora(folder)}
+    if words is None:
+        if len(corpora) > 1:
+            raise InputError(f"{folder} holds several sizes: set words to one of {', '.join(corpora)}")
+        return next(iter(corpora.values()))
+    if (size := format_count(parse_count(words))) not in corpora:
+        raise unknown("corpus size", size, corpora)
+    return corpora[size]

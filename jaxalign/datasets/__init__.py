@@ -1,0 +1,1 @@
+"""The `Benchmark` type, and a reader for each source of one."""

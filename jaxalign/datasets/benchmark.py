@@ -1,0 +1,175 @@
+"""Text that people read or heard, and their responses to it."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from jaxalign.datasets.repeats import Repeats
+from jaxalign.datasets.response_buffer import Store
+from jaxalign.datasets.scans import Scans
+from jaxalign.encoding.inputs import check_responses, check_size, numbers
+from jaxalign.encoding.responses import Responses, blocks
+from jaxalign.errors import InputError, unknown
+from jaxalign.files import digest
+from jaxalign.io.nifti import Mask
+from jaxalign.io.tables import Table
+from jaxalign.readout.tokens import check_texts
+
+SHORTEST_TIME, LONGEST_TIME = 100, 3000  # ms; the limits of the Natural Stories release
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Listing:
+    """The stimuli as the user listed them, which is how their own features will be ordered."""
+
+    stimulus_of_line: np.ndarray
+    table: Table | None = None  # without the responses
+    keys: Sequence[str] = ()  # the columns that a table of features must have
+    response_columns: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Positions:
+    """Labels that say only where a target lies. Two subjects' voxels are not the same for having the same place."""
+
+    labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Benchmark:
+    """Stimuli are kept apart from response rows, because text that nobody has a response for still gives context.
+
+    Three groupings have a role by default: "context" is what is read as one text, "fold" is what is held out
+    together, and each "experiment" is fitted by itself. A protocol may pick others.
+    """
+
+    name: str
+    stimuli: list[str] = dataclasses.field(repr=False)  # all the text, in reading order
+    groupings: Mapping[str, np.ndarray] = dataclasses.field(repr=False)  # a label for each stimulus
+    responses: Responses = dataclasses.field(repr=False)  # [row, target], NaN for missing
+    stimulus_of_row: np.ndarray = dataclasses.field(repr=False)
+    subjects: np.ndarray = dataclasses.field(repr=False)  # [target]
+    targets: np.ndarray = dataclasses.field(repr=False)  # [target], their names
+    reading_times: bool = False  # the responses are milliseconds
+    simulated: bool = False
+    source: str = ""  # which release of the data this is
+    scans: Scans | None = dataclasses.field(default=None, repr=False)  # for stories, whose rows are scans
+    repeats: Repeats | None = dataclasses.field(default=None, repr=False)  # if responses are means of presentations
+    masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)  # by subject
+    listing: Listing | None = dataclasses.field(default=None, repr=False)
+    named_targets: bool = False  # the user named the targets, so one name means the same target in every subject
+    selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the flags that read a table
+
+    @classmethod
+    def from_arrays(
+        cls,
+        texts: Iterable[str],
+        responses: Any,
+        *,
+        name: str = "arrays",
+        context: Any = None,
+        folds: Any = None,
+        experiments: Any = None,
+        groupings: Mapping[str, Any] | None = None,
+        subjects: Any = None,
+        targets: Any = None,
+        stimulus_of_row: Any = None,
+        reading_times: bool = False,
+        simulated: bool = False,
+        source: str = "",
+    ) -> Self:
+        """A benchmark from `texts` in reading order and [row, target] `responses`, with NaN for missing.
+
+        Responses of [repeat, row, target] are averaged, and their differences give a ceiling.
+
+        Args:
+            context, folds, experiments: a label for each text, for the three roles. Folds default to the context.
+            groupings: further labels for each text, by name.
+            subjects, targets: each target's subject and name. By default all belong to one subject. Subjects whose
+                targets have the same names give a ceiling.
+            stimulus_of_row: the text of each response row, by index, if only some texts have responses.
+        """
+        stimuli = check_texts(texts)
+        check_size(len(stimuli))
+        rows = np.arange(len(stimuli)) if stimulus_of_row is None else np.asarray(stimulus_of_row)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(stimuli))).all():
+            raise InputError(f"stimulus_of_row must hold indices from 0 to {len(stimuli) - 1}")
+        repeats = None
+        if getattr(responses, "ndim", 0) == 3:
+            presentations = numbers(responses, "responses")
+            store = Store(presentations.shape[1], presentations.shape[2], presentations.dtype)
+            store.put(slice(None), 0, presentations)
+            responses, repeats = store.finish()
+        responses = check_responses(responses, len(rows))
+        count = responses.shape[1]
+        targets = Positions(np.arange(count)) if targets is None else targets
+        roles = {"context": context, "fold": folds, "experiment": experiments}
+        named = {role: labels for role, labels in roles.items() if labels is not None} | dict(groupings or {})
+        return cls(
+            name,
+            stimuli,
+            {role: _labels(labels, len(stimuli), role) for role, labels in named.items()},
+            responses,
+            rows,
+            _labels(["all"] * count if subjects is None else subjects, count, "subject"),
+            _labels(targets.labels if isinstance(targets, Positions) else targets, count, "target"),
+            reading_times,
+            simulated,
+            source,
+            repeats=repeats,
+            named_targets=not isinstance(targets, Positions),
+        )
+
+    def grouping(self, name: str | None) -> np.ndarray | None:
+        """[stimulus] codes from 0, in the labels' natural order. None for a role that this benchmark leaves empty."""
+        if name is None or (name in ("context", "fold", "experiment") and name not in self.groupings):
+            return None
+        if name not in self.groupings:
+            raise unknown(f"grouping of {self.name}", name, self.groupings)
+        return natural_codes(self.groupings[name])
+
+    def log_times(self) -> np.ndarray:
+        """The logs of reading times within the limits, and NaN for the others."""
+        times = np.asarray(self.responses)
+        kept = (times > SHORTEST_TIME) & (times < LONGEST_TIME)
+        if kept.sum() < 0.5 * np.isfinite(times).sum():
+            raise InputError(
+                f"{self.name}: most reading times lie outside {SHORTEST_TIME} to {LONGEST_TIME:,} ms (the median is "
+                f"{np.nanmedian(times):.4g}); are they in seconds, or logs already?"
+            )
+        return np.log(np.where(kept, times, np.nan))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        labels = {name: values.tolist() for name, values in self.groupings.items()}
+        names = self.subjects.tolist(), self.targets.tolist()
+        values = self.responses
+        responses = values if isinstance(values, np.ndarray) else [digest(block) for _, block in blocks(values)]
+        timing = (
+            [list(map(int, self.scans.delays)), *self.scans.word_times, *self.scans.scan_times] if self.scans else []
+        )
+        return digest(self.stimuli, labels, responses, self.stimulus_of_row, names, self.reading_times, *timing)
+
+
+def natural_codes(labels: Any) -> np.ndarray:
+    """Codes from 0, in an order where "passage 2" precedes "Passage 10"."""
+    distinct, inverse = np.unique(np.asarray(labels, str), return_inverse=True)
+
+    def key(index: int) -> list[str | int]:
+        pieces = re.split(r"(\d{1,18})", distinct[index].casefold())
+        return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+    return np.argsort(sorted(range(len(distinct)), key=key))[inverse]
+
+
+def _labels(values: Any, count: int, kind: str) -> np.ndarray:
+    labels = np.asarray(values)
+    if labels.shape != (count,):
+        raise InputError(f"expected {count} {kind} labels, not an array of shape {labels.shape}")
+    if any(label is None or label != label for label in np.asarray(values, object).tolist()):
+        raise InputError(f"some {kind} labels are missing")
+    return labels.astype(str)

@@ -1,0 +1,108 @@
+"""A user's own features, in place of a model's."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxalign.datasets.benchmark import Benchmark, Listing
+from jaxalign.encoding.inputs import check_features
+from jaxalign.errors import InputError
+from jaxalign.files import digest
+from jaxalign.io.arrays import ArrayFile, is_array_file, open_file
+from jaxalign.io.lazy_array import in_memory
+from jaxalign.io.matching import match_rows, with_rows
+from jaxalign.io.tables import read_table
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Features:
+    """Features that have been lined up with one benchmark."""
+
+    name: str
+    values: np.ndarray  # [layer, stimulus, unit]; for a story, perhaps [layer, scan, unit]
+    layers: list[int]  # their numbers
+    causal = False  # so no surprisal is asked for
+
+    @property
+    def depth(self) -> int:
+        return max(self.layers)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return digest(self.values, self.layers)
+
+
+def load_features(source: Any, benchmark: Benchmark) -> Features:
+    """From a file or an array, [row, unit] or [layer, row, unit].
+
+    Its rows are the lines of the benchmark's table of text, by id or else in order; without a table, the stimuli.
+    """
+    listing = benchmark.listing or Listing(np.arange(len(benchmark.stimuli)))
+    return read_features(source, listing, benchmark.name, len(benchmark.responses) if benchmark.scans else None)
+
+
+def read_features(source: Any, listing: Listing | None, owner: str, scans: int | None = None) -> Features:
+    """Without a `listing`, the rows stay as they are. With `scans`, there may be that many instead."""
+    if not isinstance(source, str | Path):
+        file = ArrayFile(Path("features"), {"features": in_memory("features", check_features(source))}, "")
+    else:
+        file = _with_extracted_columns(open_file(source)) if is_array_file(source) else _from_table(source, listing)
+    array = file.main("features")
+    if listing is None:
+        values = check_features(array[:])
+    elif scans in array.shape[-2:][:1]:
+        if len(listing.stimulus_of_line) == scans:
+            raise InputError(f"{owner} has as many words as scans, so {array.source} could be for either")
+        values = check_features(with_rows(array, scans, owner)[:])
+    else:
+        if listing.table:
+            array, rows = match_rows(file, array, listing.table)
+        else:
+            rows = np.arange(len(listing.stimulus_of_line))
+            array = with_rows(
+                array, len(rows), f"{owner}, which are words; nor its {scans:,} scans" if scans else owner
+            )
+        values = _by_stimulus(check_features(array[:]), rows, listing.stimulus_of_line, array.source)
+    return Features(array.source.removesuffix(":features"), values, _layer_numbers(file, len(values)))
+
+
+def _layer_numbers(file: ArrayFile, count: int) -> list[int]:
+    """The file's own, if it has a different whole number for each layer."""
+    given = file.variables["layers"][:].ravel() if "layers" in file.variables else np.arange(count)
+    usable = (
+        given.dtype.kind in "iuf" and (given == np.abs(given).round()).all() and len(set(given)) == given.size == count
+    )
+    return given.astype(int).tolist() if usable else list(range(count))
+
+
+def _by_stimulus(values: np.ndarray, row_of_line: np.ndarray, stimulus_of_line: np.ndarray, source: str) -> np.ndarray:
+    rows = row_of_line[np.unique(stimulus_of_line, return_index=True)[1]]
+    others = np.flatnonzero(rows[stimulus_of_line] != row_of_line)
+    if not np.allclose(values[:, row_of_line[others]], values[:, rows[stimulus_of_line[others]]], atol=1e-5):
+        raise InputError(f"{source} gives different features to lines that are the same stimulus")
+    return values if np.array_equal(rows, np.arange(values.shape[1])) else values[:, rows]
+
+
+def _with_extracted_columns(file: ArrayFile) -> ArrayFile:
+    """`jaxalign extract` keeps the table's columns beside the features, and they serve as ids."""
+    if not {"features", "columns", "rows"} <= file.variables.keys():
+        return file
+    columns = zip(file.variables["columns"][:].tolist(), file.variables["rows"][:].T, strict=False)
+    ids = {name: in_memory(f"{file.path}:{name}", values) for name, values in columns}
+    return dataclasses.replace(file, variables=ids | dict(file.variables))
+
+
+def _from_table(path: str | Path, listing: Listing | None) -> ArrayFile:
+    """The columns that the benchmark's table also has are ids, and the others units."""
+    if listing is None or listing.table is None:
+        raise InputError(f"{path} can only be matched to a table of stimuli: save the features as .npy")
+    table = read_table(path, listing.keys)
+    for name in table.names(listing.response_columns):
+        raise InputError(f"{path} has the responses' column {name!r}, which must not become a feature")
+    ids = [name for name in table.header if name and listing.table.has(name)]
+    units = [name for name in table.header if name and name not in ids]
+    variables = {name: in_memory(f"{path}:{name}", np.array(table.text(name))) for name in ids}
+    return ArrayFile(Path(path), variables | {"features": in_memory(str(path), table.numbers(units))}, "features")

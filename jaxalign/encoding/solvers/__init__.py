@@ -1,0 +1,1 @@
+"""The routes from features, responses and folds to predictions."""

@@ -1,0 +1,104 @@
+"""Features with no linguistic content, which a model has to beat."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxalign.datasets.benchmark import Benchmark
+from jaxalign.datasets.words import places_in, places_in_sentence
+from jaxalign.errors import unknown
+from jaxalign.readout.tokens import rows_by_group
+from jaxalign.scoring.folds.target_sets import Part
+
+POSITION_AND_LENGTH = "position and length"
+WORD_PROPERTIES = "length, frequency and position"
+WORD_RATE = "word rate and length"
+CONTENT_FREE = "content-free control"
+SPILL_OVER = 2  # earlier words that may still slow the reading of this one
+
+_MARKED_PLACES = 8
+# The columns of each baseline whose effects may be curved: lengths and frequencies.
+_CURVED = {POSITION_AND_LENGTH: slice(-2, None), WORD_RATE: slice(1, 2), WORD_PROPERTIES: slice(2 * (1 + SPILL_OVER))}
+# In rows. The control's authors searched from 0.1 to 4.8.
+_SMOOTHING_WIDTHS = (0.5, 1.0, 1.7, 2.8, 4.8)
+
+
+def places_in_context(benchmark: Benchmark) -> np.ndarray:
+    return places_in(benchmark.grouping("context"), len(benchmark.stimuli))
+
+
+def position_and_length(benchmark: Benchmark) -> np.ndarray:
+    """[stimulus, 11]: its place in its context group, one-hot and as a ramp, and its words and characters."""
+    places = places_in_context(benchmark)
+    lengths = [(len(text.split()), len(text.strip())) for text in benchmark.stimuli]
+    return np.column_stack([places[:, None] == np.arange(_MARKED_PLACES), places, lengths]).astype(np.float32)
+
+
+def simplest(benchmark: Benchmark) -> tuple[str, np.ndarray]:
+    """The baseline that every score has beside it, and its name. Resampled to scans, a constant is the word rate."""
+    if benchmark.scans:
+        return WORD_RATE, np.array([(1, len(text.strip())) for text in benchmark.stimuli], np.float32)
+    return POSITION_AND_LENGTH, position_and_length(benchmark)
+
+
+def check_language(language: str) -> None:
+    import wordfreq
+
+    if language not in wordfreq.available_languages():
+        raise unknown("language", language, sorted(wordfreq.available_languages()))
+
+
+def word_properties(benchmark: Benchmark, language: str) -> np.ndarray:
+    """[stimulus, column]: length and log frequency with spill-over, and the place in the text and in the sentence."""
+    import wordfreq
+
+    own = np.array([(len(text.strip()), wordfreq.zipf_frequency(text, language)) for text in benchmark.stimuli])
+    in_text, in_sentence = places_in_context(benchmark), places_in_sentence(benchmark)
+    positions = [in_text, np.log1p(in_text), in_sentence, in_sentence == 0, np.append(in_sentence[1:], 0) == 0]
+    return np.column_stack([with_spill_over(own, benchmark), *positions]).astype(np.float32)
+
+
+def with_hinges(name: str, baseline: np.ndarray) -> np.ndarray:
+    """A named [stimulus, column] baseline whose slopes may change at the tertiles of its lengths and frequencies.
+
+    Without them, features that carry only a curved effect of length would seem to add something.
+    """
+    curved = baseline[:, _CURVED[name]]
+    hinges = [np.maximum(curved - knots, 0) for knots in np.quantile(curved, [1 / 3, 2 / 3], axis=0)]
+    return np.column_stack([baseline, *hinges]).astype(np.float32)
+
+
+def with_spill_over(values: np.ndarray, benchmark: Benchmark) -> np.ndarray:
+    """[stimulus, column] beside its values for the preceding words. Before a text starts they are the mean."""
+    lagged = np.tile(values.mean(axis=0), (1 + SPILL_OVER, len(values), 1))
+    for members in rows_by_group(benchmark.grouping("context"), len(values)):
+        for lag in range(min(1 + SPILL_OVER, len(members))):
+            lagged[lag, members[lag:]] = values[members[: len(members) - lag]]
+    return np.concatenate(list(lagged), axis=1)
+
+
+def folds_cut_contexts(benchmark: Benchmark, parts: Sequence[Part]) -> bool:
+    """Whether test rows have training rows as neighbours in their text. Contiguous blocks keep a gap between them."""
+    if (contexts := benchmark.grouping("context")) is None:
+        return False
+    of_row = contexts[benchmark.stimulus_of_row]
+    return any(
+        np.isin(of_row[part.rows[test]], of_row[part.rows[train]]).any()
+        for part in parts
+        if not part.contiguous
+        for train, test in part.folds
+    )
+
+
+def content_free(benchmark: Benchmark, part: Part) -> np.ndarray:
+    """[width, row, row]: OASM (Feghhi et al. 2024), an identity matrix smoothed inside each context group."""
+    from scipy.ndimage import gaussian_filter1d
+
+    stimuli, contexts = benchmark.stimulus_of_row[part.rows], benchmark.grouping("context")
+    assert contexts is not None
+    features = np.zeros((len(_SMOOTHING_WIDTHS), len(stimuli), len(stimuli)), np.float32)
+    for members in map(np.array, rows_by_group(contexts[stimuli], len(stimuli))):
+        rows = members[np.argsort(stimuli[members])]
+        for layer, width in zip(features, _SMOOTHING_WIDTHS, strict=True):
+            layer[np.ix_(rows, rows)] = gaussian_filter1d(np.eye(len(rows)), width, axis=1)
+    return features

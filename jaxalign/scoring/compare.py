@@ -1,0 +1,105 @@
+"""Paired comparisons of models that were scored on the same data and folds."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxalign.errors import InputError, unknown
+from jaxalign.scoring.result import Result
+from jaxalign.scoring.statistics.estimates import Estimate
+
+_ADDED = {"gain": "nested", "surprisal": "surprisal"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """The verdicts are None without a margin. Each is a test at the 5% level."""
+
+    model: str
+    reference: str
+    benchmark: str
+    protocol: str
+    measure: str  # what is compared, in words
+    r: float  # that measure, for the model
+    r_reference: float
+    difference: float  # the model's less the reference's
+    difference_of: str  # "medians" over subjects, or "subjects" for the mean of each one's own difference
+    low: float  # the 95% interval of the difference
+    high: float
+    p: float  # two-sided, against no difference
+    margin: float | None  # in r
+    equivalent: bool | None  # the 90% interval lies within the margin on both sides: two one-sided tests
+    not_worse: bool | None  # the 90% interval lies above minus the margin
+    simulated: bool
+
+
+def compare(
+    result: Result, reference: Result, margin: float | None = None, *, relative: bool = False, of: str = "r"
+) -> Comparison:
+    """Compares two models over the same draws of subjects and groups.
+
+    `of` is "r" for the headline scores, "gain" for what the nested layers add to the baseline, or "surprisal" for
+    what surprisal adds. With `relative`, `margin` is a share of the reference's value, whose own uncertainty counts.
+    """
+    if margin is not None and not 0 < margin < np.inf:
+        raise InputError(f"the margin must be a positive number, not {margin}")
+    if not (result.draws.size and reference.draws.size):
+        raise InputError(f"{result.protocol} keeps no bootstrap draws to compare: score under grouped or hosseini2022")
+    if result.record["pairing"] != reference.record["pairing"]:
+        raise InputError(
+            f"{result.model} and {reference.model} were not scored on the same responses, folds and bootstrap draws"
+        )
+    (measure, own), (other_measure, other) = (_measured(each, of) for each in (result, reference))
+    if measure != other_measure:
+        raise InputError(f"{result.model} has the {measure}, but {reference.model} the {other_measure}")
+    difference = own - other
+    errors = (difference.draws - np.nanmedian(difference.draws))[~np.isnan(difference.draws)]
+    tail = min((difference.value + errors <= 0).sum(), (difference.value + errors >= 0).sum())
+
+    equivalent = not_worse = None
+    if margin is not None:
+        share = margin * np.sign(other.value) if relative else 0
+        margin = margin * abs(other.value) if relative else margin
+        above = dataclasses.replace(own.minus(other, 1 - share), value=difference.value + margin)
+        below = dataclasses.replace(own.minus(other, 1 + share), value=difference.value - margin)
+        not_worse = above.bounds(0.9)[0] > 0
+        equivalent = not_worse and below.bounds(0.9)[1] < 0
+    low, high = difference.bounds()
+    return Comparison(
+        model=result.model,
+        reference=reference.model,
+        benchmark=result.benchmark,
+        protocol=result.protocol,
+        measure=measure,
+        r=own.value,
+        r_reference=other.value,
+        difference=difference.value,
+        difference_of="subjects" if difference.subjects else "medians",
+        low=low,
+        high=high,
+        p=float(min(2 * (tail + 1) / (len(errors) + 1), 1)),
+        margin=margin,
+        equivalent=equivalent,
+        not_worse=not_worse,
+        simulated=result.record["simulated"],
+    )
+
+
+def _measured(result: Result, of: str) -> tuple[str, Estimate]:
+    """What is compared, in words, and its estimate."""
+    if of == "r":
+        measure, estimate = f"headline {result.metric}", result.score_estimate(result.headline)
+    elif of in _ADDED:
+        added = [gain.added for gain in result.gains]
+        what = "the nested layer" if of == "gain" else "surprisal"
+        if _ADDED[of] not in added:
+            needs = "gains" if of == "gain" else "gains, reading times and a causal model"
+            raise InputError(f"{result.model} has no gain of {what}, which needs the grouped protocol with {needs}")
+        index = added.index(_ADDED[of])
+        measure = f"{result.gain_measure} of {what} beyond {result.gains[index].baseline}"
+        estimate = result.gain_estimate(index)
+    else:
+        raise unknown("measure", of, ["r", *_ADDED])
+    if np.isnan(estimate.value):
+        raise InputError(f"{result.model} has no {measure} to compare")
+    return measure, estimate

@@ -1,0 +1,52 @@
+"""The folds of the published protocols, which are scikit-learn's."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxalign.datasets.benchmark import Benchmark
+from jaxalign.encoding.responses import same_gaps
+from jaxalign.errors import InputError, first_line
+from jaxalign.scoring.folds.target_sets import Part, row_groups
+from jaxalign.scoring.protocols import Protocol
+
+
+def splitter_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray) -> Iterator[Part]:
+    """The published splitters run over the positions of a target's responses, in the order of the data file."""
+    from sklearn import model_selection
+
+    options = {"train_size": 0.9} if protocol.splitter == "ShuffleSplit" else {"shuffle": True}
+    splitter = getattr(model_selection, protocol.splitter)(protocol.folds, random_state=protocol.seed, **options)
+    # scikit-learn sorts the labels themselves, so they are passed as they are.
+    labels = benchmark.groupings.get(protocol.fold_grouping, benchmark.groupings.get("context"))
+    if labels is None and protocol.splitter in ("GroupKFold", "StratifiedKFold"):
+        raise InputError(f"{protocol.name} needs groups for its folds: give {benchmark.name} a fold or context column")
+    split_by, groups = benchmark.grouping(protocol.split_by), row_groups(benchmark, protocol)
+
+    for targets in same_gaps(present):
+        own = rows[present[:, targets[0]]]
+        stimuli = benchmark.stimulus_of_row[own]
+        own_labels = None if labels is None else _as_numbers_if_all(labels[stimuli])
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings(
+                    "ignore", "The groups parameter is ignored|The least populated class|The number of unique classes"
+                )
+                folds = list(splitter.split(own, own_labels, own_labels))
+        except ValueError as error:
+            raise InputError(
+                f"{benchmark.name} cannot be split as {protocol.name} asks: {first_line(error)}"
+            ) from error
+        if split_by is not None:
+            values = split_by[stimuli]
+            folds = [
+                (np.flatnonzero(np.isin(values, values[a])), np.flatnonzero(np.isin(values, values[b])))
+                for a, b in folds
+            ]
+        yield Part(own, targets, folds, np.arange(len(own)) if groups is None else groups[own])
+
+
+def _as_numbers_if_all(labels: np.ndarray) -> np.ndarray:
+    """Whole-number labels sort as numbers in the original files."""
+    return labels.astype(int) if np.char.isdecimal(labels).all() else labels

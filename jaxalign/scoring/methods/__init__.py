@@ -1,0 +1,1 @@
+"""The three ways to score features: regression, similarity, and the correlation with surprisal."""

@@ -1,0 +1,133 @@
+"""What a model adds to a baseline: its held-out partial r.
+
+Ridge is fitted to what the baseline leaves of the responses. Within each fold's test rows, the baseline is then
+regressed out of both the prediction and the response, and what is left is correlated.
+
+The training features keep their baseline. Were it taken out of them too, a group that is left out to choose the penalty
+could be worked out from the others, and wide layers would be fitted with far too small a penalty.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxalign.encoding.nan_statistics import mean_present
+from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
+from jaxalign.encoding.splits import members_of
+from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, Part
+from jaxalign.scoring.methods.fitting import PartFit, fit_part
+from jaxalign.scoring.protocols import Protocol
+
+# Relative to a column's size. Float32 features hold only rounding below it.
+_ROUNDING = 1e-6
+
+
+@dataclasses.dataclass(frozen=True)
+class BeyondBaseline:
+    """One part with the baseline taken out of its responses. It depends on no model.
+
+    Each row is there twice, first as it is trained on and then as it is tested. A prediction is linear in the
+    features, so taking the baseline out of the tested features takes it out of the prediction.
+    """
+
+    part: Part  # with twice the rows
+    responses: Responses  # [2 x row, target]
+    baseline: np.ndarray  # [row, column]
+    fold_of_row: np.ndarray
+    freedom: np.ndarray  # [fold, target]: the test rows less the baseline's dimensions; NaN if too few are left
+    widening: np.ndarray  # [target]: how much that loss adds to the standard error, unseen by a bootstrap
+
+    @property
+    def tested_responses(self) -> Responses:
+        rows = len(self.baseline)
+        return take(self.responses, np.arange(rows, 2 * rows), np.arange(self.responses.shape[1]))
+
+    def fit(
+        self,
+        features: np.ndarray,
+        layer_of_fold: Sequence[int] | np.ndarray,
+        protocol: Protocol,
+        cells: np.ndarray | None,
+        progress: bool,
+    ) -> PartFit:
+        """The one score of [layer, row, unit] `features`, of which each fold uses its own layer."""
+        cells = None if cells is None else np.tile(cells, 2)
+        layers, place_of_fold = np.unique(layer_of_fold, return_inverse=True)
+        fits = []
+        for place, layer in enumerate(layers):
+            centred = (features[layer] - features[layer].mean(axis=0, dtype=float)).astype(np.float32)
+            twice = np.concatenate([centred, residuals(features[layer], self.baseline, self.fold_of_row)])
+            folds = np.flatnonzero(place_of_fold == place).tolist()
+            fits.append(fit_part(twice[None], self.responses, self.part, protocol, cells, progress, only_folds=folds))
+        fit = PartFit.join(fits).pick(place_of_fold)
+        return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
+
+
+def beyond_baseline(baseline: np.ndarray, responses: Responses, part: Part) -> BeyondBaseline:
+    """`baseline` is [the part's row, column], and `responses` are the part's own."""
+    rows, gaps = len(part.rows), gaps_of(responses)
+    fold_of_row = np.full(rows, -1)
+    freedom, usual_freedom = np.full((2, len(part.folds), gaps.patterns.shape[1]), np.nan)
+    for fold, (_, test) in enumerate(part.folds):
+        fold_of_row[test] = fold
+        for patterns in same_gaps(gaps.patterns[test]):
+            present = test[gaps.patterns[test, patterns[0]]]
+            if (left := len(present) - _basis(baseline[present]).shape[1]) >= FEWEST_TEST_ROWS - 1:
+                freedom[fold, patterns], usual_freedom[fold, patterns] = left, len(present) - 1
+    widening = np.sqrt(mean_present(1 / freedom, axis=0) / mean_present(1 / usual_freedom, axis=0))
+
+    source = _Residuals(responses, baseline, fold_of_row)
+    twice: Responses
+    if isinstance(responses, Stored):
+        twice = Stored(source, *map(np.arange, source.shape), Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target))
+    else:
+        twice = source[:, :]
+    folds = [(train, rows + test) for train, test in part.folds]
+    part = dataclasses.replace(part, rows=np.tile(part.rows, 2), groups=np.tile(part.groups, 2), folds=folds)
+    return BeyondBaseline(part, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target])
+
+
+def residuals(values: np.ndarray, baseline: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """[row, column] `values` less their least-squares fit by `baseline` in each block, over the rows that they have."""
+    left = np.full(values.shape, np.nan, np.float32)
+    for rows in members_of(blocks):
+        block = values[rows]
+        present = ~np.isnan(block)
+        for columns in same_gaps(present):
+            own = present[:, columns[0]]
+            given = block[np.ix_(own, columns)].astype(float)
+            given -= given.mean(axis=0)
+            basis = _basis(baseline[rows[own]])
+            remainder = given - basis @ (basis.T @ given)
+            # Standardising would blow up the rounding that is left of a column which the baseline explains.
+            remainder[:, np.square(remainder).sum(axis=0) <= _ROUNDING**2 * np.square(given).sum(axis=0)] = 0
+            left[np.ix_(rows[own], columns)] = remainder
+    return left
+
+
+def _basis(baseline: np.ndarray) -> np.ndarray:
+    """[row, dimension]: orthonormal columns that span the baseline and an intercept."""
+    columns = np.column_stack([np.ones(len(baseline)), baseline - baseline[0].astype(float)])
+    lengths = np.linalg.norm(columns, axis=0)
+    vectors, singular, _ = np.linalg.svd(columns[:, lengths > 0] / lengths[lengths > 0], full_matrices=False)
+    return vectors[:, singular > _ROUNDING * singular[0]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Residuals:
+    """`BeyondBaseline.responses`, made a block of targets at a time."""
+
+    responses: Responses
+    baseline: np.ndarray
+    fold_of_row: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 2 * len(self.baseline), self.responses.shape[1]
+
+    def __getitem__(self, index: tuple[slice, slice]) -> np.ndarray:
+        values = self.responses[:, index[1]]
+        # Test rows reach the training side only by what the baseline explains of them, and that is never scored.
+        trained = residuals(values, self.baseline, np.zeros_like(self.fold_of_row))
+        return np.concatenate([trained, residuals(values, self.baseline, self.fold_of_row)])[index[0]]

@@ -1,0 +1,1 @@
+"""Aggregation, intervals, p-values, comparisons and ceilings."""

@@ -1,0 +1,1 @@
+"""The best score that the noise in the responses allows."""

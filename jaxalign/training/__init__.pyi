@@ -1,0 +1,12 @@
+from .checkpoints import Diverged as Diverged
+from .config import TrainingConfig as TrainingConfig
+from .config import load_config as load_config
+from .corpora import Corpus as Corpus
+from .corpora import Source as Source
+from .corpora import build_corpora as build_corpora
+from .corpora import load_corpus as load_corpus
+from .hosts import join_hosts as join_hosts
+from .loop import train as train
+from .runs import Checkpoint as Checkpoint
+from .runs import Run as Run
+from .runs import load_run as load_run

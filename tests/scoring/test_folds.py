@@ -1,0 +1,96 @@
+"""The default folds, where noise runs on across the groups' borders or the groups are lopsided."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxalign
+from jaxalign.scoring.design import plan_scoring
+from perf import studies
+
+
+def only_part(benchmark, **settings):
+    (part,) = plan_scoring(benchmark, jaxalign.Protocol(**settings)).parts
+    return part
+
+
+def nearest_training_row(part, times=None):
+    times = part.rows if times is None else times[part.rows]
+    return min(np.abs(times[train][:, None] - times[test]).min() for train, test in part.folds)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("layout", ["groups of 4", "unequal groups", "scattered passages", "scattered rows"])
+def test_training_rows_are_neither_near_a_test_row_nor_in_its_group(layout, seed):
+    _, benchmark = studies.unrelated(np.random.default_rng(seed), layout, 0.8)
+    part, groups = only_part(benchmark), benchmark.groupings.get("fold", benchmark.groupings.get("context"))
+    # Noise of AR(0.8) falls below 0.1 after ten rows, and its sample a little sooner.
+    assert 7 < nearest_training_row(part) <= 12 and "run on" in part.notes[0]
+    assert sorted(np.concatenate([test for _, test in part.folds])) == list(range(240))
+    for train, test in part.folds:
+        assert not set(groups[part.rows[train]]) & set(groups[part.rows[test]]) and len(train) > 60
+
+
+@pytest.mark.parametrize("layout", ["groups of 10", "scattered passages"])
+def test_unrelated_features_score_zero_on_smooth_noise(layout):
+    """Folds of scattered groups give r = 0.18 here, and a third of the targets have p <= 0.05."""
+    random, protocol = np.random.default_rng(0), jaxalign.Protocol(permutations=99, gains=False, resamples=0)
+    results = [jaxalign.score(*studies.unrelated(random, layout, 0.8), protocol, progress=False) for _ in range(4)]
+    assert abs(np.mean([result.by_target[result.headline] for result in results])) < 0.01
+    assert 0.03 < np.mean([result.p <= 0.05 for result in results]) < 0.075
+
+
+@pytest.mark.parametrize("offsets", [0, 2])
+def test_noise_that_stops_at_the_borders_leaves_the_folds_alone(offsets):
+    part = only_part(studies.unrelated(np.random.default_rng(0), "groups of 10", 0, 0, offsets)[1])
+    assert not part.notes and all(len(train) + len(test) == 240 for train, test in part.folds)
+
+
+def test_an_effect_of_position_does_not_hide_the_smoothness():
+    random, places = np.random.default_rng(0), np.arange(240)
+    responses = studies.smooth(random, (240, 20), 0.8) + 5 * (places[:, None] % 4 == 0)
+    benchmark = jaxalign.Benchmark.from_arrays(studies.texts(random, 240), responses, context=places // 4)
+    assert nearest_training_row(only_part(benchmark)) > 5
+
+
+def test_a_table_is_recorded_in_the_order_of_its_lines_whatever_its_labels(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(studies.smooth(random, (240, 20), 0.8)).add_prefix("v")
+    table = table.assign(text=studies.texts(random, 240), passage=random.permutation(60).repeat(4))
+    table.to_csv(tmp_path / "my.csv", index=False)
+    benchmark = jaxalign.load_benchmark(
+        tmp_path / "my.csv", text_column="text", context_column="passage", response_columns=["v*"]
+    )
+    line_of_row = np.array([int(text.split()[0]) for text in benchmark.stimuli])
+    assert nearest_training_row(only_part(benchmark), line_of_row) > 7
+
+
+def test_named_test_groups_get_the_gap_too():
+    _, benchmark = studies.unrelated(np.random.default_rng(0), "groups of 10", 0.8)
+    assert nearest_training_row(only_part(benchmark, test_groups=("3", "12"))) > 7
+
+
+@pytest.mark.parametrize(
+    ("sizes", "folds", "said"),
+    [
+        ([108, 3, 3, 3, 3], 5, "holds 90%"),
+        ([4, 4, 92, 4, 4, 4, 4, 4], 5, "holds 77%"),
+        ([48, 48, 16, 4, 4], 3, "so there are 3"),
+    ],
+)
+def test_lopsided_groups_give_a_sound_score(sizes, folds, said):
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    features = random.normal(size=(120, 6))
+    responses = features[:, :4] + random.normal(size=(120, 4))
+    benchmark = jaxalign.Benchmark.from_arrays(studies.texts(random, 120), responses, context=groups)
+    part = only_part(benchmark)
+    assert len(part.folds) == folds and said in part.notes[0]
+    small = np.flatnonzero(np.array(sizes) < 20)
+    assert not any(set(groups[train]) & set(groups[test]) & set(small) for train, test in part.folds)
+    row = jaxalign.score(features, benchmark, jaxalign.Protocol(gains=False), progress=False).to_frame().iloc[1]
+    assert 0.6 < row["r"] < 0.78 and 0 < row["r_low"] < np.sqrt(0.5) < row["r_high"] <= 1
+
+
+def test_the_note_on_contiguous_blocks_says_how_to_name_groups():
+    _, benchmark = studies.unrelated(np.random.default_rng(0), "no groups", 0, 0)
+    assert "--fold_column" in only_part(benchmark).notes[0]
