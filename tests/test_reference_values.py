@@ -6,12 +6,12 @@ import pytest
 from sklearn.model_selection import GroupKFold, KFold
 
 import jaxalign
+from conftest import FULL
 from jaxalign.readout.wikitext import load_text
 from jaxalign.scoring.design import plan_scoring
 from jaxalign.scoring.features import hidden_states
 from jaxalign.scoring.methods import regression
 from tests import oracles
-from tests.conftest import FULL
 
 
 @pytest.fixture(scope="module")

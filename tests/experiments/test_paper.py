@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from conftest import FULL
 from jaxalign.datasets import grammar
 from jaxalign.experiments.config_files import load_experiment
-from jaxalign.report import style
+from jaxalign.io import figures
 from tests import hub, tiny
-from tests.conftest import FULL
 from tests.datasets import assemblies
 from tests.experiments import small
 
@@ -70,7 +70,7 @@ def stand_ins(gpt2_folder, roberta_folder, tmp_path, monkeypatch):
 @pytest.fixture
 def unrendered(monkeypatch):
     """The panels are drawn, but not laid out and rendered, which is slow."""
-    monkeypatch.setattr(style.Figure, "savefig", lambda _, path, **options: path.touch())
+    monkeypatch.setattr(figures.Figure, "savefig", lambda _, path, **options: path.touch())
 
 
 def test_the_papers_config_runs_through(stand_ins, unrendered, tmp_path, command):

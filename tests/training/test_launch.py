@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.conftest import ROOT
+from conftest import ROOT
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Fixtures for every test: isolated caches, tiny models that PyTorch wrote, and the data that is not ours to ship."""
+"""Fixtures for every test and docstring example: isolated caches, tiny models, and data that is not ours to ship."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ import threadpoolctl
 
 from tests import tiny
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parent
 # A few tests have a longer form: all the stories, the whole quickstart, and every one of the paper's configs.
 FULL = bool(os.environ.get("JAXALIGN_FULL_TESTS"))
 
@@ -39,6 +39,14 @@ def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("JAXALIGN_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def folder_for_examples(request, monkeypatch):
+    """A docstring's example runs in a folder of its own, where `tiny-gpt2` is a model."""
+    if isinstance(request.node, pytest.DoctestItem):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+        Path("tiny-gpt2").symlink_to(request.getfixturevalue("gpt2_folder"))
 
 
 @pytest.fixture(scope="session")
