@@ -9,8 +9,10 @@ import platformdirs
 
 from jaxalign.errors import InputError
 from jaxalign.files import atomic
+from jaxalign.progress import Progress, progress_bar
 
 _TIMEOUT_SECONDS = 30
+_MEGABYTE = 10**6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,28 +37,38 @@ def data_folder() -> Path:
 
 def local_copy(file: RemoteFile) -> Path | None:
     brainscore = Path(os.environ.get("BRAINIO_HOME") or "~/.brainio").expanduser() / file.sha1
-    return next(filter(file.is_at, (data_folder() / file.name, brainscore / file.name)), None)
+    return next((path for path in (data_folder() / file.name, brainscore / file.name) if file.is_at(path)), None)
 
 
-def fetch_file(file: RemoteFile, progress: bool = True) -> Path:
+def fetch_file(file: RemoteFile, progress: Progress = True) -> Path:
     """The path of a verified copy. `JAXALIGN_MIRROR` is a URL to download from in place of the publisher's."""
-    path = data_folder() / file.name
     if copy := local_copy(file):
         return copy
-
-    import pooch
-    import requests
-
+    path = data_folder() / file.name
     url = f"{(os.environ.get('JAXALIGN_MIRROR') or file.base_url).rstrip('/')}/{file.name}"
-    remedy = f"try again, or put the file at {path}" + (" (the one there has a wrong checksum)" * path.exists())
+    remedy = f"try again, or put the file at {path}"
+    if path.exists():
+        remedy += " (the one there has a wrong checksum)"
     with atomic(path) as draft:
-        try:
-            pooch.HTTPDownloader(progressbar=progress, timeout=_TIMEOUT_SECONDS)(url, str(draft), None)
-        except requests.HTTPError as error:
-            raise InputError(f"{url} was refused ({str(error).partition(' for url')[0]}): {remedy}") from error
-        except requests.RequestException as error:
-            problem = "broke off" if draft.exists() and draft.stat().st_size else "could not start"
-            raise InputError(f"the download of {url} {problem} ({type(error).__name__}): {remedy}") from error
+        _download(url, draft, remedy, progress)
         if not file.is_at(draft):
             raise InputError(f"{url} arrived with a wrong checksum and was discarded: {remedy}")
     return path
+
+
+def _download(url: str, path: Path, remedy: str, progress: Progress) -> None:
+    import requests  # slow to import, and most commands download nothing
+
+    try:
+        with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+            response.raise_for_status()
+            megabytes = int(response.headers.get("Content-Length", 0)) // _MEGABYTE
+            with path.open("wb") as file, progress_bar("Downloading", megabytes, "MB", progress) as bar:
+                for chunk in response.iter_content(_MEGABYTE):
+                    file.write(chunk)
+                    bar.update(response.raw.tell() // _MEGABYTE - bar.n)  # as sent, which may be compressed
+    except requests.HTTPError as error:
+        raise InputError(f"{url} was refused ({str(error).partition(' for url')[0]}): {remedy}") from error
+    except requests.RequestException as error:
+        problem = "broke off" if path.exists() else "could not start"
+        raise InputError(f"the download of {url} {problem} ({type(error).__name__}): {remedy}") from error
