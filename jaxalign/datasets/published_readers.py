@@ -10,50 +10,86 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxalign.datasets.assembly import Assembly, read_assembly
 from jaxalign.datasets.benchmark import Positions
 from jaxalign.datasets.words import sentence_numbers
 from jaxalign.errors import InputError, first_line
+from jaxalign.io.arrays import open_file
 
 Arguments = dict[str, Any]
 
+_ROWS = "presentation"  # the dimension's name in Brain-Score's files
 # The mean time for word 300 of story 3 shows whether a copy has the corpus's correction of November 2020.
 _STORY_3_RELEASES = {344.8: "story 3 is corrected", 321.7: "story 3 is UNCORRECTED: off by one word after word 230"}
 
 
+class _Assembly:
+    """A netCDF file of Brain-Score's: responses, with coordinates along their rows and their targets."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._variables = path, open_file(path).variables
+        data = self._variables.get("data")
+        if data is None or data.ndim != 2 or _ROWS not in data.dimensions:
+            raise InputError(f"{path} has no variable 'data' over '{_ROWS}' and one other dimension")
+        (self._targets,) = set(data.dimensions) - {_ROWS}
+        self.responses = data[:] if data.dimensions[0] == _ROWS else data[:].T
+
+    def coordinate(self, name: str, dimension: str = _ROWS) -> np.ndarray:
+        if name not in self._variables or self._variables[name].dimensions != (dimension,):
+            raise InputError(f"{self.path} has no coordinate {name!r} along {dimension!r}")
+        values = self._variables[name][:]
+        return values.astype(str) if values.dtype.kind in "OS" else values
+
+    def arrange(
+        self, order: list[str], subject: str, target: str, text: str = "stimulus", **groupings: np.ndarray
+    ) -> Arguments:
+        """The arguments name coordinates, of which those in `order` sort the rows. `groupings` are [row] labels."""
+        keys = pd.DataFrame({name: self.coordinate(name) for name in order})
+        if keys.duplicated().any():
+            raise InputError(f"{self.path} has several rows with the same {' and '.join(order)}")
+        row_of_stimulus = keys.sort_values(order).index.to_numpy()
+        return {
+            "texts": self.coordinate(text)[row_of_stimulus].tolist(),
+            "responses": self.responses,
+            "stimulus_of_row": np.argsort(row_of_stimulus),
+            "groupings": {name: labels[row_of_stimulus] for name, labels in groupings.items()},
+            "subjects": self.coordinate(subject, self._targets),
+            "targets": Positions(self.coordinate(target, self._targets)),
+        }
+
+
 def read_pereira2018(path: Path) -> Arguments:
-    names = ["experiment", "stimulus_num", "stimulus", "passage_index", "passage_label", "story"]
-    file = read_assembly(path, names, ["subject", "neuroid_id"])
-    experiments = file.rows["experiment"]
-    passages, labels = (experiments + "." + file.rows[name].astype(str) for name in ("passage_index", "passage_label"))
-    groupings = {"context": passages, "fold": file.rows["story"], "experiment": experiments, "passage_label": labels}
-    return _arrange(path, file, "stimulus", ["experiment", "stimulus_num"], groupings)
+    file = _Assembly(path)
+    experiments = file.coordinate("experiment")
+    groupings = {
+        "context": experiments + "." + file.coordinate("passage_index").astype(str),
+        "fold": file.coordinate("story"),
+        "experiment": experiments,
+        "passage_label": experiments + "." + file.coordinate("passage_label").astype(str),
+    }
+    return file.arrange(["experiment", "stimulus_num"], "subject", "neuroid_id", "stimulus", **groupings)
 
 
 def read_blank2014(path: Path) -> Arguments:
-    order = ["story", "sentence_number_in_story", "part_number_in_sentence"]
-    file = read_assembly(path, [*order, "stimulus"], ["subject_id", "neuroid_id"])
-    return _arrange(path, file, "stimulus", order, {"context": file.rows["story"]})
+    file, order = _Assembly(path), ["story", "sentence_number_in_story", "part_number_in_sentence"]
+    return file.arrange(order, "subject_id", "neuroid_id", context=file.coordinate("story"))
 
 
 def read_fedorenko2016(path: Path) -> Arguments:
-    order = ["sentence_id", "word_num"]
-    file = read_assembly(path, [*order, "stimulus"], ["subject_UID", "neuroid_id"])
-    return _arrange(path, file, "stimulus", order, {"context": file.rows["sentence_id"]})
+    file, order = _Assembly(path), ["sentence_id", "word_num"]
+    return file.arrange(order, "subject_UID", "neuroid_id", context=file.coordinate("sentence_id"))
 
 
 def read_tuckute2024(path: Path) -> Arguments:
-    file = read_assembly(path, ["stimulus_id", "stimulus"], ["subject_UID", "roi"])
-    return _arrange(path, file, "stimulus", ["stimulus_id"], {})
+    return _Assembly(path).arrange(["stimulus_id"], "subject_UID", "roi")
 
 
 def read_futrell2018(path: Path) -> Arguments:
-    file = read_assembly(path, ["story_id", "word_id", "word", "sentence_id"], ["subject_id"])
-    stories, places = file.rows["story_id"], file.rows["word_id"]
-    groupings = _story_groupings(file.rows["word"], stories, file.rows["sentence_id"])
+    file = _Assembly(path)
+    stories, places, words, sentences = map(file.coordinate, ["story_id", "word_id", "word", "sentence_id"])
     marker = pd.Series(file.responses[(stories == 3) & (places == 300)].ravel()).mean()
     note = _STORY_3_RELEASES.get(round(marker, 1), "story 3 matches neither release of the corpus")
-    arguments = _arrange(path, file, "word", ["story_id", "word_id"], groupings)
+    groupings = _story_groupings(words, stories, sentences)
+    arguments = file.arrange(["story_id", "word_id"], "subject_id", "subject_id", "word", **groupings)
     return arguments | {"reading_times": True, "source": note}
 
 
@@ -64,23 +100,6 @@ def read_natural_stories(words: Path, times: Path) -> Arguments:
 def read_natural_stories_means(words: Path, means: Path) -> Arguments:
     table = _read_tsv(means, {"item": int, "zone": int, "meanItemRT": float})
     return _join_stories(words, means, table.rename(columns={"meanItemRT": "RT"}).assign(WorkerId="mean of readers"))
-
-
-def _arrange(path: Path, file: Assembly, text: str, order: list[str], groupings: dict[str, np.ndarray]) -> Arguments:
-    """`order` names the coordinates that sort the rows. The first target coordinate is the subject."""
-    keys = pd.DataFrame({name: file.rows[name] for name in order})
-    if keys.duplicated().any():
-        raise InputError(f"{path} has several rows with the same {' and '.join(order)}")
-    row_of_stimulus = keys.sort_values(order).index.to_numpy()
-    labels = list(file.targets.values())
-    return {
-        "texts": file.rows[text][row_of_stimulus].tolist(),
-        "responses": file.responses,
-        "stimulus_of_row": np.argsort(row_of_stimulus),
-        "groupings": {name: values[row_of_stimulus] for name, values in groupings.items()},
-        "subjects": labels[0],
-        "targets": Positions(labels[-1]),
-    }
 
 
 def _story_groupings(words: np.ndarray, stories: np.ndarray, sentences: np.ndarray) -> dict[str, np.ndarray]:

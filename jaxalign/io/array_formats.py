@@ -1,4 +1,7 @@
-"""The variables of each kind of array file. Nothing is unpickled."""
+"""The variables of each kind of array file. Nothing is unpickled.
+
+A format's library is imported when such a file is first read, so that other commands start sooner.
+"""
 
 import functools
 import posixpath
@@ -64,12 +67,9 @@ def _matlab_text(array: Array, file: Any) -> Array:
 
 
 def _read_netcdf(path: Path) -> dict[str, Array]:
-    import xarray
+    from jaxalign.io.netcdf import read_netcdf
 
-    return {
-        str(name): Array(f"{path}:{name}", data.shape, data.dtype, data.__getitem__, tuple(map(str, data.dims)))
-        for name, data in xarray.open_dataset(path, cache=False, decode_times=False).variables.items()
-    }
+    return read_netcdf(path)
 
 
 def _read_mat(path: Path) -> dict[str, Array]:
