@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxalign.datasets.repeats import Repeats
-from jaxalign.datasets.response_buffer import Store
+from jaxalign.datasets.response_buffer import average_repeats
 from jaxalign.datasets.scans import Scans
 from jaxalign.encoding.inputs import check_responses, check_size, numbers
 from jaxalign.encoding.responses import Responses, blocks
@@ -41,28 +41,57 @@ class Positions:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Benchmark:
-    """Stimuli are kept apart from response rows, because text that nobody has a response for still gives context.
+    """Text that people read or heard, and their responses to it: what a model is scored against.
 
-    Three groupings have a role by default: "context" is what is read as one text, "fold" is what is held out
-    together, and each "experiment" is fitted by itself. A protocol may pick others.
+    Make one with `jaxalign.load_benchmark`, `Benchmark.from_arrays` or `jaxalign.story_benchmark`. A row is one
+    response to a stimulus, or one scan of a story. A target is a voxel, an electrode or a reader. Stimuli are kept
+    apart from rows, because text that nobody has a response for still gives context.
+
+    Attributes:
+        name: what results call it.
+        stimuli: all the text, in reading order.
+        groupings: [stimulus] labels, by name. Three names have a role by default: "context" is what is read as one
+            text, "fold" is what is held out together, and each "experiment" is fitted by itself. A protocol may pick
+            others.
+        responses: [row, target], with NaN for missing. Over 1 GiB they may lie on disk; `np.asarray` reads them.
+        stimulus_of_row: [row], indices into `stimuli`.
+        subjects: [target], whose each target is.
+        targets: [target], their names.
+        reading_times: whether the responses are reading times in milliseconds.
+        simulated: whether the responses are simulated, which every result then says.
+        source: which release of the data this is.
+        scans: for stories, the times of the words and of the scans.
+        repeats: the noise between presentations, if the responses are means of several.
+        masks: each subject's NIfTI mask, through which scores become maps.
+        listing: the stimuli as the user listed them, to line their own features up with.
+        named_targets: whether the user named the targets, so that one name means the same target in every subject.
+        selection: the options with which a table was read, as they are typed.
+
+    Example:
+        >>> import jaxalign
+        >>> benchmark = jaxalign.load_benchmark("simulated")
+        >>> len(benchmark.stimuli), benchmark.responses.shape, len(set(benchmark.subjects))
+        (240, (240, 240), 6)
+        >>> benchmark.grouping("context")[:6].tolist()
+        [0, 0, 0, 0, 1, 1]
     """
 
     name: str
-    stimuli: list[str] = dataclasses.field(repr=False)  # all the text, in reading order
-    groupings: Mapping[str, np.ndarray] = dataclasses.field(repr=False)  # a label for each stimulus
-    responses: Responses = dataclasses.field(repr=False)  # [row, target], NaN for missing
+    stimuli: list[str] = dataclasses.field(repr=False)
+    groupings: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
+    responses: Responses = dataclasses.field(repr=False)
     stimulus_of_row: np.ndarray = dataclasses.field(repr=False)
-    subjects: np.ndarray = dataclasses.field(repr=False)  # [target]
-    targets: np.ndarray = dataclasses.field(repr=False)  # [target], their names
-    reading_times: bool = False  # the responses are milliseconds
+    subjects: np.ndarray = dataclasses.field(repr=False)
+    targets: np.ndarray = dataclasses.field(repr=False)
+    reading_times: bool = False
     simulated: bool = False
-    source: str = ""  # which release of the data this is
-    scans: Scans | None = dataclasses.field(default=None, repr=False)  # for stories, whose rows are scans
-    repeats: Repeats | None = dataclasses.field(default=None, repr=False)  # if responses are means of presentations
-    masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)  # by subject
+    source: str = ""
+    scans: Scans | None = dataclasses.field(default=None, repr=False)
+    repeats: Repeats | None = dataclasses.field(default=None, repr=False)
+    masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)
     listing: Listing | None = dataclasses.field(default=None, repr=False)
-    named_targets: bool = False  # the user named the targets, so one name means the same target in every subject
-    selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the flags that read a table
+    named_targets: bool = False
+    selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def from_arrays(
@@ -82,16 +111,34 @@ class Benchmark:
         simulated: bool = False,
         source: str = "",
     ) -> Self:
-        """A benchmark from `texts` in reading order and [row, target] `responses`, with NaN for missing.
-
-        Responses of [repeat, row, target] are averaged, and their differences give a ceiling.
+        """Makes a benchmark from text and responses that are already in Python.
 
         Args:
-            context, folds, experiments: a label for each text, for the three roles. Folds default to the context.
-            groupings: further labels for each text, by name.
-            subjects, targets: each target's subject and name. By default all belong to one subject. Subjects whose
-                targets have the same names give a ceiling.
-            stimulus_of_row: the text of each response row, by index, if only some texts have responses.
+            texts: the stimuli, in reading order.
+            responses: [row, target], with NaN for missing, or [row] for one target. Those of [repeat, row, target]
+                are averaged, and their differences give a ceiling.
+            name: what results will call the benchmark.
+            context: a label for each text. Those with one label, such as a passage's sentences, are read as one text.
+            folds: a label for each text. Those with one label are held out together. By default, the contexts are.
+            experiments: a label for each text. Each experiment is fitted by itself.
+            groupings: further labels for each text, by name, for a protocol to pick.
+            subjects: each target's subject. By default all belong to one.
+            targets: each target's name. Subjects whose targets have the same names give a ceiling.
+            stimulus_of_row: the text of each row, by index, if only some texts have responses.
+            reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
+            simulated: True if the responses are simulated, so that every result says so.
+            source: a note on where the data came from, which is kept with results.
+
+        Example:
+            >>> import numpy as np
+            >>> import jaxalign
+            >>> texts = ["It rained.", "We stayed in.", "Bees hum.", "They make honey."]
+            >>> responses = np.random.default_rng(0).normal(size=(4, 3))
+            >>> benchmark = jaxalign.Benchmark.from_arrays(
+            ...     texts, responses, context=["rain", "rain", "bees", "bees"], subjects=["a", "a", "b"], simulated=True
+            ... )
+            >>> benchmark.responses.shape, benchmark.subjects.tolist()
+            ((4, 3), ['a', 'a', 'b'])
         """
         stimuli = check_texts(texts)
         check_size(len(stimuli))
@@ -100,10 +147,7 @@ class Benchmark:
             raise InputError(f"stimulus_of_row must hold indices from 0 to {len(stimuli) - 1}")
         repeats = None
         if getattr(responses, "ndim", 0) == 3:
-            presentations = numbers(responses, "responses")
-            store = Store(presentations.shape[1], presentations.shape[2], presentations.dtype)
-            store.put(slice(None), 0, presentations)
-            responses, repeats = store.finish()
+            responses, repeats = average_repeats(numbers(responses, "responses"))
         responses = check_responses(responses, len(rows))
         count = responses.shape[1]
         targets = Positions(np.arange(count)) if targets is None else targets

@@ -6,29 +6,73 @@ from typing import Any
 
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.catalogue import DATASETS
-from jaxalign.datasets.columns import Columns
+from jaxalign.datasets.columns import Columns, given
 from jaxalign.datasets.simulated import simulate
 from jaxalign.datasets.story_table import read_story_table
 from jaxalign.datasets.table import read_benchmark_table
 from jaxalign.errors import InputError, unknown
 from jaxalign.io.arrays import is_array_file
 from jaxalign.io.nifti import is_nifti
+from jaxalign.progress import Progress
 
-_BUILT_IN = {"simulated": lambda: simulate().benchmark}
 
+def load_benchmark(name: str | Path, *, progress: Progress = True, **options: Any) -> Benchmark:
+    """Loads a built-in benchmark by its name, or reads your own data from a table.
 
-def load_benchmark(name: str | Path, *, progress: bool = True, **columns: Any) -> Benchmark:
-    """A built-in benchmark by name, or a table by path. For a table, `columns` are the fields of `Columns`."""
-    if str(name).lower() in _BUILT_IN:
-        return _BUILT_IN[str(name).lower()]()
-    if str(name).lower() in DATASETS:
-        return DATASETS[str(name).lower()].load(str(name).lower(), progress)
-    if Path(name).is_file():
-        if is_array_file(name) or is_nifti(name):
-            raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")
-        layout = Columns(**columns)
-        read = read_benchmark_table(name, layout) if layout.tr is None else read_story_table(name, layout, progress)
-        return dataclasses.replace(read, selection=layout.selection())
-    if Path(name).suffix:
-        raise InputError(f"{name}: no such file")
-    raise unknown("benchmark", str(name), [*DATASETS, *_BUILT_IN])
+    The options below say how to read a table, and do not affect a built-in benchmark. They are the flags of
+    `jaxalign score`. Column names match in any letter case. A list may also be given as text with commas.
+
+    Args:
+        name: "simulated", a name that `jaxalign benchmarks` lists (downloaded on first use), or the path of a CSV,
+            TSV or Excel table.
+        progress: whether to show a bar while downloading or reading runs.
+
+    Options for a table of stimuli, which needs `text_column` and either `response_columns` or `responses`:
+        text_column: the column with each stimulus's text: a word, a sentence or a passage.
+        response_columns: a list of the columns with responses, one for each target. `*` matches any text.
+        responses: in their place, a list of array files or NIfTI images, one for each subject, with a row for each
+            line of the table. "FILE:NAME" picks a variable.
+        mask: a NIfTI mask whose voxels are the targets. NIfTI responses need it, and so do maps of the scores.
+        subject_column: for a long table, with a line for each subject and stimulus: the column that names the subject.
+        repeat_column: the column that numbers a stimulus's presentations. They are averaged, and give a ceiling.
+        context_column: stimuli with the same value here, such as a passage's sentences, are read as one text.
+        order_column: numbers that give the reading order within a context. By default, the order of the lines.
+        fold_column: stimuli with the same value here are held out together. By default, the contexts are.
+        stimuli: a second table, with the full text and the columns that describe it, if some text has no response.
+        key_columns: a list of the columns that identify a stimulus, on which `stimuli` or `responses` are joined.
+        reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
+
+    Options for story-listening fMRI, where each line of the table is a run, with the files of its `words` and its
+    `responses` in columns of those names. `mask`, `subject_column` and `text_column` (of the words' files) also apply.
+        tr: the seconds between scans. Giving it is what marks the table as one of runs.
+        first_scan: the time of the first scan on the words' clock, in seconds. By default, half of `tr`.
+        trim: how many scans to drop at the start and at the end of each run, as in (10, 5).
+        delays: by how many scans the features are delayed, to span the slow BOLD response. By default (1, 2, 3, 4).
+
+    Returns:
+        A `Benchmark`, whose responses are [row, target].
+
+    Example:
+        >>> from pathlib import Path
+        >>> import jaxalign
+        >>> jaxalign.load_benchmark("simulated").responses.shape
+        (240, 240)
+        >>> _ = Path("my.csv").write_text("sentence,ifg,mfg\\nIt rained.,0.5,1.5\\nWe left.,0.1,NA\\n")
+        >>> mine = jaxalign.load_benchmark("my.csv", text_column="sentence", response_columns=["ifg", "mfg"])
+        >>> mine.stimuli, mine.responses.tolist()
+        (['It rained.', 'We left.'], [[0.5, 1.5], [0.1, nan]])
+    """
+    built_in = str(name).lower()
+    if built_in == "simulated":
+        return simulate().benchmark
+    if built_in in DATASETS:
+        return DATASETS[built_in].load(built_in, progress)
+    if not Path(name).is_file():
+        if Path(name).suffix:
+            raise InputError(f"{name}: no such file")
+        raise unknown("benchmark", str(name), [*DATASETS, "simulated"])
+    if is_array_file(name) or is_nifti(name):
+        raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")
+    columns = Columns(**options)
+    benchmark = read_benchmark_table(name, columns) if columns.tr is None else read_story_table(name, columns, progress)
+    return dataclasses.replace(benchmark, selection=given(options))

@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxalign.datasets import published_readers
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.downloads import RemoteFile, fetch_file
+from jaxalign.progress import Progress
 
 _BRAINSCORE = "https://brainscore-storage.s3.amazonaws.com/brainscore-language"
 _STORIES_COMMIT = "4700daad696e942f5aba23c957a7423d0de66612"
@@ -27,10 +28,10 @@ class Dataset:
     files: tuple[RemoteFile, ...]
     read: Callable[..., published_readers.Arguments]  # takes the files' paths
 
-    def fetch(self, progress: bool = True) -> list[Path]:
+    def fetch(self, progress: Progress = True) -> list[Path]:
         return [fetch_file(file, progress) for file in self.files]
 
-    def load(self, name: str, progress: bool = True) -> Benchmark:
+    def load(self, name: str, progress: Progress = True) -> Benchmark:
         arguments = self.read(*self.fetch(progress))
         release = [f"{file.name} ({'git blob' if file.git_blob else 'SHA-1'} {file.sha1})" for file in self.files]
         source = "; ".join(filter(None, [*release, arguments.pop("source", "")]))

@@ -1,62 +1,58 @@
 """How a user's files are to be read as a benchmark."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from jaxalign.datasets.scans import DELAYS
-from jaxalign.errors import InputError
+from jaxalign.settings import settings
 
 
-@dataclasses.dataclass(frozen=True)
+def _listed(value: Any) -> Any:
+    """One value, or text with commas, may stand for a list."""
+    if isinstance(value, str):
+        return value.split(",") if value else []
+    return [value] if isinstance(value, Path | int) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Files = Annotated[tuple[str | Path, ...], BeforeValidator(_listed)]
+ScanCounts = Annotated[tuple[int, ...], BeforeValidator(_listed)]
+
+
+@settings
 class Columns:
-    """The fields are the command line's flags."""
+    """The options of `load_benchmark`, which explains them. They are also the command line's flags."""
 
     text_column: str | None = None
-    response_columns: Sequence[str] = ()
+    response_columns: Names = ()
     subject_column: str | None = None
     context_column: str | None = None
     fold_column: str | None = None
     order_column: str | None = None
     repeat_column: str | None = None
     stimuli: str | Path | None = None
-    key_columns: Sequence[str] = ()
+    key_columns: Names = ()
     reading_times: bool = False
-    responses: Sequence[str | Path] = ()
+    responses: Files = ()
     mask: str | Path | None = None
 
     # With `tr`, the table lists runs of story-listening fMRI.
     tr: float | None = None
     first_scan: float | None = None
-    trim: Sequence[int] = ()
-    delays: Sequence[int] = DELAYS
-
-    def given(self) -> list[str]:
-        usual = vars(Columns())
-        return [name for name in usual if _as_text(getattr(self, name)) != _as_text(usual[name])]
-
-    def selection(self) -> dict[str, str]:
-        """The flags that were given, as they are typed."""
-        return {name: _as_text(getattr(self, name)) for name in self.given()}
-
-    def allow_only(self, what: str, *names: str) -> None:
-        for name in self.given():
-            if name not in names:
-                raise InputError(f"--{name} does not apply to {what}")
+    trim: ScanCounts = ()
+    delays: ScanCounts = DELAYS
 
 
-def listed(value: Any) -> list[Any]:
-    """A list, from one path or from text with commas too."""
-    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, Path | int) else list(value)
+def given(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those of the `options` that differ from their defaults, as they would be typed."""
+    usual = {field.name: _as_typed(field.default) for field in dataclasses.fields(Columns)}
+    typed = {name: _as_typed(options[name]) for name in usual if name in options}
+    return {name: text for name, text in typed.items() if text != usual[name]}
 
 
-def whole_numbers(value: Any, flag: str) -> tuple[int, ...]:
-    try:
-        return tuple(int(str(each)) for each in listed(value))
-    except (TypeError, ValueError):
-        raise InputError(f"--{flag} must be whole numbers between commas, not {value}") from None
-
-
-def _as_text(value: Any) -> str:
+def _as_typed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

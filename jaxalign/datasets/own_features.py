@@ -12,7 +12,7 @@ from jaxalign.encoding.inputs import check_features
 from jaxalign.errors import InputError
 from jaxalign.files import digest
 from jaxalign.io.arrays import ArrayFile, is_array_file, open_file
-from jaxalign.io.lazy_array import in_memory
+from jaxalign.io.lazy_array import Array, in_memory
 from jaxalign.io.matching import match_rows, with_rows
 from jaxalign.io.tables import read_table
 
@@ -46,27 +46,28 @@ def load_features(source: Any, benchmark: Benchmark) -> Features:
 
 def read_features(source: Any, listing: Listing | None, owner: str, scans: int | None = None) -> Features:
     """Without a `listing`, the rows stay as they are. With `scans`, there may be that many instead."""
-    if not isinstance(source, str | Path):
-        file = ArrayFile(Path("features"), {"features": in_memory("features", check_features(source))}, "")
-    else:
-        file = _with_extracted_columns(open_file(source)) if is_array_file(source) else _from_table(source, listing)
+    file = _open(source, listing)
     array = file.main("features")
     if listing is None:
         values = check_features(array[:])
-    elif scans in array.shape[-2:][:1]:
+    elif scans == array.shape[max(array.ndim - 2, 0)]:
         if len(listing.stimulus_of_line) == scans:
             raise InputError(f"{owner} has as many words as scans, so {array.source} could be for either")
         values = check_features(with_rows(array, scans, owner)[:])
+    elif listing.table:
+        array, row_of_line = match_rows(file, array, listing.table)
+        values = _by_stimulus(array, row_of_line, listing.stimulus_of_line)
     else:
-        if listing.table:
-            array, rows = match_rows(file, array, listing.table)
-        else:
-            rows = np.arange(len(listing.stimulus_of_line))
-            array = with_rows(
-                array, len(rows), f"{owner}, which are words; nor its {scans:,} scans" if scans else owner
-            )
-        values = _by_stimulus(check_features(array[:]), rows, listing.stimulus_of_line, array.source)
+        lines = len(listing.stimulus_of_line)
+        array = with_rows(array, lines, f"{owner}, which are words; nor its {scans:,} scans" if scans else owner)
+        values = _by_stimulus(array, np.arange(lines), listing.stimulus_of_line)
     return Features(array.source.removesuffix(":features"), values, _layer_numbers(file, len(values)))
+
+
+def _open(source: Any, listing: Listing | None) -> ArrayFile:
+    if not isinstance(source, str | Path):
+        return ArrayFile(Path("features"), {"features": in_memory("features", check_features(source))}, "")
+    return _with_extracted_columns(open_file(source)) if is_array_file(source) else _from_table(source, listing)
 
 
 def _layer_numbers(file: ArrayFile, count: int) -> list[int]:
@@ -78,11 +79,12 @@ def _layer_numbers(file: ArrayFile, count: int) -> list[int]:
     return given.astype(int).tolist() if usable else list(range(count))
 
 
-def _by_stimulus(values: np.ndarray, row_of_line: np.ndarray, stimulus_of_line: np.ndarray, source: str) -> np.ndarray:
+def _by_stimulus(array: Array, row_of_line: np.ndarray, stimulus_of_line: np.ndarray) -> np.ndarray:
+    values = check_features(array[:])
     rows = row_of_line[np.unique(stimulus_of_line, return_index=True)[1]]
     others = np.flatnonzero(rows[stimulus_of_line] != row_of_line)
     if not np.allclose(values[:, row_of_line[others]], values[:, rows[stimulus_of_line[others]]], atol=1e-5):
-        raise InputError(f"{source} gives different features to lines that are the same stimulus")
+        raise InputError(f"{array.source} gives different features to lines that are the same stimulus")
     return values if np.array_equal(rows, np.arange(values.shape[1])) else values[:, rows]
 
 
@@ -100,8 +102,8 @@ def _from_table(path: str | Path, listing: Listing | None) -> ArrayFile:
     if listing is None or listing.table is None:
         raise InputError(f"{path} can only be matched to a table of stimuli: save the features as .npy")
     table = read_table(path, listing.keys)
-    for name in table.names(listing.response_columns):
-        raise InputError(f"{path} has the responses' column {name!r}, which must not become a feature")
+    if responses := table.names(listing.response_columns):
+        raise InputError(f"{path} has the responses' column {responses[0]!r}, which must not become a feature")
     ids = [name for name in table.header if name and listing.table.has(name)]
     units = [name for name in table.header if name and name not in ids]
     variables = {name: in_memory(f"{path}:{name}", np.array(table.text(name))) for name in ids}

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,26 @@ from jaxalign.encoding.responses import Responses, blocks, take
 from jaxalign.encoding.splits import members_of, stack_padded
 
 FEWEST_DEGREES_OF_FREEDOM = 10
+
+
+class Spread(NamedTuple):
+    """How presentations lie about their mean."""
+
+    mean: np.ndarray  # [row, target]
+    counts: np.ndarray  # [row, target]: how many presentations there are
+    squares: np.ndarray  # [target]: their sum of squares about the mean
+    freedom: np.ndarray  # [target]: its degrees of freedom
+    noise_share: np.ndarray  # [row, target]: their variance, as a share of the target's whole variance
+
+
+class _TestRows(NamedTuple):
+    """What the ceiling needs to know of the responses in the folds' test rows."""
+
+    variance: np.ndarray  # [draw, target]: within folds, pooled over them
+    freedom: np.ndarray  # [fold, target]: its degrees of freedom
+    noise_left: np.ndarray  # [fold, target]: the share of one presentation's noise that averaging has left
+    varies: np.ndarray  # [fold, target]: whether there is anything to correlate with
+    signal_by_row: np.ndarray  # [row]: summed over targets, in units of their noise
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +45,12 @@ class Repeats:
     def of(
         cls, squares: np.ndarray, freedom: np.ndarray, counts: Responses | None, by_row: np.ndarray
     ) -> "Repeats | None":
+        """None if no target has enough repeats."""
         enough = freedom >= FEWEST_DEGREES_OF_FREEDOM
         if not enough.any():
             return None
-        return cls(
-            squares / np.where(enough, freedom, np.nan), freedom, counts, _ratio(by_row, mean_present(by_row, axis=0))
-        )
+        noise = squares / np.where(enough, freedom, np.nan)
+        return cls(noise, freedom, counts, _ratio(by_row, mean_present(by_row, axis=0)))
 
     def ceilings(
         self, responses: Responses, tests: Sequence[np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -38,57 +59,52 @@ class Repeats:
 
         `weights` is [draw, row]. The first draw is the estimate, and has ones.
         """
-        shares, rows = np.zeros((2, len(tests), len(targets)))
-        varies = np.zeros(shares.shape, bool)
-        squares, weight = np.zeros((2, len(weights), len(targets)))
-        signal_by_row = np.zeros(len(responses))  # summed over targets, in units of their noise
+        tested = self._measure(responses, tests, targets, weights)
+        freedom = tested.freedom.sum(axis=0)
+        noise = self.noise[targets] * _noise_draws(tested.variance, freedom, self.freedom[targets])
+
+        # One fold has too few rows for a target's own signal and noise, so how folds differ is taken from all targets.
+        noise_sizes = tested.noise_left * fold_profile(self.by_row, tests)[:, None]
+        signal_sizes = fold_profile(np.where(np.isnan(self.by_row), np.nan, tested.signal_by_row), tests)
+
+        # The signal is the part of the sum of squares that noise does not account for.
+        signal_squares = tested.variance * freedom - noise * (noise_sizes * tested.freedom).sum(axis=0)
+        signal = _ratio(np.maximum(signal_squares, 0), signal_sizes @ tested.freedom)
+
+        summed = np.zeros(signal.shape)
+        for signal_size, noise_size, varies in zip(signal_sizes, noise_sizes, tested.varies, strict=True):
+            reliability = _ratio(signal_size * signal, signal_size * signal + noise_size * noise)
+            summed += np.where(varies, np.sqrt(reliability), 0)
+        return _ratio(summed, tested.varies.sum(axis=0))
+
+    def _measure(
+        self, responses: Responses, tests: Sequence[np.ndarray], targets: np.ndarray, weights: np.ndarray
+    ) -> _TestRows:
+        """One pass over the responses, a block of targets at a time."""
+        noise_left, rows = np.zeros((2, len(tests), len(targets)))
+        varies = np.zeros(rows.shape, bool)
+        weighted_squares, weighted_rows = np.zeros((2, len(weights), len(targets)))
+        signal_by_row = np.zeros(len(responses))
         for fold, test in enumerate(tests):
-            counts = None if self.counts is None else take(self.counts, test, targets)
+            presentations = None if self.counts is None else take(self.counts, test, targets)
             for columns, values in blocks(take(responses, test, targets)):
                 present = ~np.isnan(values)
                 count = rows[fold, columns] = present.sum(axis=0)
-                own = present / (1 if counts is None else np.maximum(counts[:, columns], 1))
-                deviations = np.nan_to_num(np.square(values - mean_present(values, axis=0)))
-                shares[fold, columns], varies[fold, columns] = (
-                    own.sum(axis=0) / np.maximum(count, 1),
-                    deviations.any(axis=0),
-                )
-                squares[:, columns] += weights[:, test] @ deviations
-                weight[:, columns] += weights[:, test] @ present
-                relative = deviations * _ratio(count, (count - 1) * self.noise[targets[columns]])
-                signal_by_row[test] += np.nansum(relative - own * self.by_row[test, None], axis=1)
+                left = present / (1 if presentations is None else np.maximum(presentations[:, columns], 1))
+                noise_left[fold, columns] = left.sum(axis=0) / np.maximum(count, 1)
+                squares = np.nan_to_num(np.square(values - mean_present(values, axis=0)))
+                varies[fold, columns] = squares.any(axis=0)
+                weighted_squares[:, columns] += weights[:, test] @ squares
+                weighted_rows[:, columns] += weights[:, test] @ present
+                in_noise_units = squares * _ratio(count, (count - 1) * self.noise[targets[columns]])
+                signal_by_row[test] += np.nansum(in_noise_units - left * self.by_row[test, None], axis=1)
         freedom = np.maximum(rows - 1, 0)
-        pooled = freedom.sum(axis=0)
-        total = _ratio(squares, weight) * _ratio(rows.sum(axis=0), pooled)
-        noise = self.noise[targets] * _noise_draws(total, pooled, self.freedom[targets])
-        # One fold has too few rows for a target's own signal and noise, so how folds differ is taken from all targets.
-        shares *= fold_profile(self.by_row, tests)[:, None]
-        sizes = fold_profile(np.where(np.isnan(self.by_row), np.nan, signal_by_row), tests)
-        signal = _ratio(np.maximum(total * pooled - noise * (shares * freedom).sum(axis=0), 0), sizes @ freedom)
-        summed = np.zeros(signal.shape)
-        for size, share, counted in zip(sizes, shares, varies, strict=True):
-            summed += np.where(counted, np.sqrt(_ratio(size * signal, size * signal + share * noise)), 0)
-        return _ratio(summed, varies.sum(axis=0))
+        variance = _ratio(weighted_squares, weighted_rows) * _ratio(rows.sum(axis=0), freedom.sum(axis=0))
+        return _TestRows(variance, freedom, noise_left, varies, signal_by_row)
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.nan)
-
-
-def _noise_draws(total: np.ndarray, total_freedom: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """[draw, target] factors by which the estimate of the noise may be off: 1, and then chi-squared over its freedom.
-
-    Single presentations are not kept, so these borrow the errors of other draws of the `total` variance, which have
-    the same dependence between rows and between targets. The cube is Wilson and Hilferty's.
-    """
-    errors = (_ratio(total[:0:-1], total[0]) - 1) * np.sqrt(total_freedom / 2)
-    variance = 2 / (9 * np.maximum(freedom, 1))
-    return np.vstack([np.ones(len(freedom)), np.maximum(1 - variance + errors * np.sqrt(variance), 0) ** 3])
-
-
-def spread_of_repeats(presentations: np.ndarray, offsets: bool = True) -> tuple[np.ndarray, ...]:
-    """For [repeat, row, target]: the mean, the counts, each target's sum of squares about it with its freedom,
-    and each response's variance between presentations, as a share of its target's whole variance.
+def spread_of_repeats(presentations: np.ndarray, offsets: bool = True) -> Spread:
+    """For [repeat, row, target] `presentations`, with NaN for missing.
 
     With `offsets`, a repeat that is higher throughout adds no noise, since it changes no correlation.
     """
@@ -101,9 +117,9 @@ def spread_of_repeats(presentations: np.ndarray, offsets: bool = True) -> tuple[
         deviations -= levels[:, None]
         freedom -= np.maximum((~np.isnan(levels)).sum(axis=0) - 1, 0)
     squares = np.nansum(np.square(deviations), axis=0)
-    flat = values.reshape(-1, values.shape[2])
-    variance = mean_present(np.square(flat - mean_present(flat, axis=0)), axis=0)
-    return mean, counts, squares.sum(axis=0), freedom, _ratio(squares, (counts - 1) * variance)
+    pooled = values.reshape(-1, values.shape[2])
+    whole_variance = mean_present(np.square(pooled - mean_present(pooled, axis=0)), axis=0)
+    return Spread(mean, counts, squares.sum(axis=0), freedom, _ratio(squares, (counts - 1) * whole_variance))
 
 
 def among_rows(responses: Responses, codes: np.ndarray) -> Repeats | None:
@@ -111,10 +127,29 @@ def among_rows(responses: Responses, codes: np.ndarray) -> Repeats | None:
     repeated = [rows for rows in members_of(codes) if len(rows) > 1]
     if sum(len(rows) - 1 for rows in repeated) < FEWEST_DEGREES_OF_FREEDOM:
         return None
-    showings = stack_padded(repeated).T
+    showings = stack_padded(repeated).T  # [repeat, stimulus]: a row, or -1
     squares, freedom = np.zeros((2, responses.shape[1]))
     for columns, values in blocks(responses):
-        presentations = np.where(showings[..., None] >= 0, values[showings], np.nan)
-        _, _, squares[columns], freedom[columns], _ = spread_of_repeats(presentations, offsets=False)
+        spread = spread_of_repeats(np.where(showings[..., None] >= 0, values[showings], np.nan), offsets=False)
+        squares[columns], freedom[columns] = spread.squares, spread.freedom
     # The showings of a stimulus may lie in different folds, so no fold's own noise is known.
     return Repeats.of(squares, freedom, None, np.full(len(responses), np.nan))
+
+
+def _noise_draws(variance: np.ndarray, variance_freedom: np.ndarray, noise_freedom: np.ndarray) -> np.ndarray:
+    """[draw, target] factors by which the estimate of the noise may be off: 1, and then chi-squared over its freedom.
+
+    Single presentations are not kept, so these borrow the errors of other draws of the responses' `variance`, which
+    have the same dependence between rows and between targets.
+    """
+    other_draws = variance[:0:-1]  # reversed, so that a draw of the noise is not tied to its own draw of the variance
+    normal_errors = (_ratio(other_draws, variance[0]) - 1) * np.sqrt(variance_freedom / 2)
+    # Wilson and Hilferty: the cube root of chi-squared over its freedom is nearly normal, with this variance.
+    root_variance = 2 / (9 * np.maximum(noise_freedom, 1))
+    cube_roots = np.maximum(1 - root_variance + normal_errors * np.sqrt(root_variance), 0)
+    return np.vstack([np.ones(len(noise_freedom)), cube_roots**3])
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Quietly NaN where `below` is not positive."""
+    return above / np.where(below > 0, below, np.nan)

@@ -33,7 +33,7 @@ class _OnDisk:
         self._mapped()[index] = values
 
 
-class Store:
+class ResponseBuffer:
     """[row, target] responses. Every place must be `put`, with NaN if it is missing."""
 
     def __init__(self, rows: int, targets: int, dtype: Any) -> None:
@@ -65,11 +65,12 @@ class Store:
                 continue
             if self._counts is None:
                 self._counts = self._zeros(self._values.shape, np.uint16)
-            self._values[rows, columns], self._counts[rows, columns], squares, freedom, noise = spread_of_repeats(block)
-            self._squares[columns] += squares
-            self._freedom[columns] += freedom
-            self._noise_by_row[rows] += np.nansum(noise, axis=1)
-            self._repeated_by_row[rows] += (~np.isnan(noise)).sum(axis=1)
+            spread = spread_of_repeats(block)
+            self._values[rows, columns], self._counts[rows, columns] = spread.mean, spread.counts
+            self._squares[columns] += spread.squares
+            self._freedom[columns] += spread.freedom
+            self._noise_by_row[rows] += np.nansum(spread.noise_share, axis=1)
+            self._repeated_by_row[rows] += (~np.isnan(spread.noise_share)).sum(axis=1)
 
     def finish(self) -> tuple[Responses, Repeats | None]:
         values = Stored.of(self._values) if self._large else self._values
@@ -78,3 +79,10 @@ class Store:
         counts = Stored.of(self._counts) if self._large else self._counts
         by_row = self._noise_by_row / np.where(self._repeated_by_row, self._repeated_by_row, np.nan)
         return values, Repeats.of(self._squares, self._freedom, counts, by_row)
+
+
+def average_repeats(presentations: np.ndarray) -> tuple[Responses, Repeats | None]:
+    """For [repeat, row, target] values that are all in memory."""
+    buffer = ResponseBuffer(presentations.shape[1], presentations.shape[2], presentations.dtype)
+    buffer.put(slice(None), 0, presentations)
+    return buffer.finish()

@@ -2,14 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxalign.datasets.benchmark import Positions
 from jaxalign.datasets.repeats import Repeats
-from jaxalign.datasets.response_buffer import Store
+from jaxalign.datasets.response_buffer import ResponseBuffer
 from jaxalign.encoding.responses import Responses, as_floats, block_width
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import ArrayFile, as_labels, open_file, split_key
@@ -57,27 +57,32 @@ def read_response_files(
     opened = [open_responses(name, mask) for name in names]
     matched = [match_rows(file, array, table, keys) for file, array in opened]
     dtype = np.result_type(np.float32, *(array.dtype for array, _ in matched))
-    store = Store(places.shape[1], sum(array.shape[-1] for array, _ in matched), dtype)
-    subjects, targets, first = [], [], 0
-    for name, subject, (file, _), (array, row_of_line) in zip(
-        names, _subject_names(names), opened, matched, strict=True
-    ):
-        count = array.shape[-1]
+    buffer = ResponseBuffer(places.shape[1], sum(array.shape[-1] for array, _ in matched), dtype)
+    owners, first_target = _subject_names(names), 0
+    subjects, targets = [], []
+    for owner, (file, _), (array, row_of_line) in zip(owners, opened, matched, strict=True):
         check_mask(array, mask)
-        width = count if is_nifti(name) else _BLOCKS_AT_ONCE * block_width(array.size // count)
-        for start in range(0, count, width):
-            block = as_floats(array[(slice(None),) * (array.ndim - 1) + (slice(start, start + width),)])
-            values = block.take(row_of_line[places], axis=-2)
-            values[..., places < 0, :] = np.nan
-            store.put(slice(None), first + start, values.reshape(-1, *values.shape[-2:]))
-        own = None if mask else _labels(file, array, *SUBJECT_NAMES)
-        subjects.append(np.full(count, subject) if own is None else own)
+        for start, values in _blocks(array, np.where(places < 0, -1, row_of_line[places]), is_nifti(file.path)):
+            buffer.put(slice(None), first_target + start, values)
+        first_target += array.shape[-1]
+        labelled = None if mask else _labels(file, array, *SUBJECT_NAMES)
+        subjects.append(np.full(array.shape[-1], owner) if labelled is None else labelled)
         targets.append(Positions(mask.names()) if mask else _target_names(file, array))
-        first += count
-    masks = dict.fromkeys(_subject_names(names), mask) if mask else {}
+    masks = dict.fromkeys(owners, mask) if mask else {}
     labels = np.concatenate([each.labels if isinstance(each, Positions) else each for each in targets])
     unnamed = any(isinstance(each, Positions) for each in targets)
-    return Recordings(*store.finish(), np.concatenate(subjects), Positions(labels) if unnamed else labels, masks)
+    return Recordings(*buffer.finish(), np.concatenate(subjects), Positions(labels) if unnamed else labels, masks)
+
+
+def _blocks(array: Array, rows: np.ndarray, whole: bool) -> Iterator[tuple[int, np.ndarray]]:
+    """Each block's first target and its [repeat, row, target] values. `rows` is [repeat, row], with -1 for missing."""
+    targets = array.shape[-1]
+    width = targets if whole else _BLOCKS_AT_ONCE * block_width(array.size // targets)
+    for start in range(0, targets, width):
+        block = as_floats(array[(slice(None),) * (array.ndim - 1) + (slice(start, start + width),)])
+        values = block.take(rows, axis=-2)
+        values[..., rows < 0, :] = np.nan
+        yield start, values.reshape(-1, *values.shape[-2:])
 
 
 def _target_names(file: ArrayFile, array: Array) -> np.ndarray | Positions:

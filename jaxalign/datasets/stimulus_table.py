@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -38,23 +38,29 @@ def order_stimuli(
     return stimuli
 
 
-def check_distinct(table: Table, keys: Sequence[Hashable], what: str) -> None:
+def first_conflict(keys: Iterable[Hashable], values: Sequence[Hashable]) -> tuple[int, int] | None:
+    """The first row whose key came earlier with another value, and that earlier row."""
     first: dict[Hashable, int] = {}
     for row, key in enumerate(keys):
-        if (earlier := first.setdefault(key, row)) != row:
-            raise InputError(f"{table.where(row)}: repeats the {what} of line {table.lines[earlier]}")
+        if values[earlier := first.setdefault(key, row)] != values[row]:
+            return row, earlier
+    return None
+
+
+def check_distinct(table: Table, keys: Sequence[Hashable], what: str) -> None:
+    if conflict := first_conflict(keys, table.lines):
+        raise InputError(f"{table.where(conflict[0])}: repeats the {what} of line {table.lines[conflict[1]]}")
 
 
 def per_stimulus(table: Table, cells: Sequence[str], stimuli: np.ndarray, column: str) -> list[str]:
     """A column's value for each stimulus, on which all of its lines must agree."""
-    first = np.unique(stimuli, return_index=True)[1]
-    for row, earlier in enumerate(first[stimuli].tolist()):
-        if cells[row] != cells[earlier]:
-            raise InputError(
-                f"{table.where(row)}: {column!r} is {cells[row]!r}, but {cells[earlier]!r} for the same stimulus on "
-                f"line {table.lines[earlier]}"
-            )
-    return [cells[row] for row in first]
+    if conflict := first_conflict(stimuli.tolist(), cells):
+        row, earlier = conflict
+        raise InputError(
+            f"{table.where(row)}: {column!r} is {cells[row]!r}, but {cells[earlier]!r} for the same stimulus on "
+            f"line {table.lines[earlier]}"
+        )
+    return [cells[row] for row in np.unique(stimuli, return_index=True)[1]]
 
 
 def _check_adjacent(table: Table, contexts: np.ndarray, readers: Sequence[str], column: str | None) -> None:

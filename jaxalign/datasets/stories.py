@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from jaxalign.datasets.benchmark import Benchmark, Listing, Positions
-from jaxalign.datasets.response_buffer import Store
+from jaxalign.datasets.response_buffer import ResponseBuffer
 from jaxalign.datasets.scans import DELAYS, Scans
 from jaxalign.encoding.inputs import numbers
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import blocks, without_offsets
 from jaxalign.errors import InputError
 from jaxalign.io.nifti import Mask
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 FEWEST_FOLD_RUNS = 3  # one to test on, and two to choose the penalty between
 _FEWEST_SCANS = 10
@@ -25,13 +25,31 @@ _CLOSE_FIT, _POOR_FIT = 0.15, 0.35  # log ratios of the scans' duration to the w
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
-    """One subject's recording of one story. Several with the same name and subject are repeats, and are averaged."""
+    """One subject's recording of one story, for `story_benchmark`.
+
+    Args:
+        name: the story's. Runs with the same name and subject are repeats: they are averaged, and give a ceiling.
+        words: the story's words, as the model is to read them.
+        word_times: [word], the middle of each in seconds.
+        responses: [scan, target] or [repeat, scan, target], with NaN for missing. They are not read until their
+            turn, so they may lie on disk, as an HDF5 dataset or a memory map.
+        scan_times: [scan], in seconds on the same clock as the words.
+        subject: who was listening.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxalign
+        >>> words, bold = "it was a dark night".split() * 8, np.zeros((20, 3))
+        >>> run = jaxalign.Run("storm", words, np.arange(40.0), bold, scan_times=1 + 2.0 * np.arange(20))
+        >>> len(run.words), run.responses.shape, run.subject
+        (40, (20, 3), 'all')
+    """
 
     name: str
     words: Sequence[str]
-    word_times: Any  # [word], seconds: the middle of each
-    responses: Any  # [scan, target] or [repeat, scan, target]. It is not read until its turn, so may lie on disk
-    scan_times: Any  # [scan], seconds on the same clock
+    word_times: Any
+    responses: Any
+    scan_times: Any
     subject: str = "all"
 
 
@@ -42,9 +60,34 @@ def story_benchmark(
     delays: Sequence[int] = DELAYS,
     masks: Mapping[str, Mask] | None = None,
     simulated: bool = False,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Benchmark:
-    """Each target is scaled to mean 0 and variance 1 within each run. `masks` gives subjects' voxels their places."""
+    """Makes a benchmark of story-listening fMRI, whose stimuli are words and whose rows are scans.
+
+    Each target is scaled to mean 0 and variance 1 within each run. With three or more different stories, whole
+    stories are held out.
+
+    Args:
+        runs: a `Run` for each story that each subject heard. All must have the same time between scans.
+        name: what results will call the benchmark.
+        delays: by how many scans the features are delayed, to span the slow BOLD response.
+        masks: each subject's `jaxalign.io.nifti.Mask`, which gives their voxels places in maps.
+        simulated: True if the responses are simulated, so that every result says so.
+        progress: whether to show a bar while the runs are read.
+
+    Returns:
+        A `Benchmark` with [scan, target] responses: the stories one after another, and the subjects side by side.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxalign
+        >>> words, word_times, scan_times = "it was a dark night".split() * 8, np.arange(40.0), 1 + 2.0 * np.arange(20)
+        >>> bold = np.random.default_rng(0).normal(size=(2, 20, 3))
+        >>> runs = [jaxalign.Run("storm", words, word_times, bold[n], scan_times, f"sub-{n}") for n in range(2)]
+        >>> benchmark = jaxalign.story_benchmark(runs, simulated=True)
+        >>> len(benchmark.stimuli), benchmark.responses.shape
+        (40, (20, 6))
+    """
     by_name: dict[str, list[Run]] = {}
     widths: dict[str, int] = {}
     for run in map(_checked, runs):
@@ -127,13 +170,15 @@ def _check_alike(run: Run, first: Run, width: int) -> None:
         "word times": np.array_equal(run.word_times, first.word_times),
         "scans": np.array_equal(run.scan_times, first.scan_times),
     }
-    for what in (what for what, alike in same.items() if not alike):
-        raise InputError(f"two recordings of run {run.name!r} differ in their {what}: give them different run names")
+    if unlike := [what for what, alike in same.items() if not alike]:
+        raise InputError(
+            f"two recordings of run {run.name!r} differ in their {unlike[0]}: give them different run names"
+        )
 
 
-def _gather(stories: list[list[Run]], widths: dict[str, int], progress: bool) -> Store:
+def _gather(stories: list[list[Run]], widths: dict[str, int], progress: Progress) -> ResponseBuffer:
     firsts = np.cumsum([0, *(len(alike[0].scan_times) for alike in stories)]).tolist()
-    store = Store(firsts[-1], sum(widths.values()), np.float32)
+    buffer = ResponseBuffer(firsts[-1], sum(widths.values()), np.float32)
     with progress_bar("Reading", sum(map(len, stories)), "run", progress) as bar:
         for alike, start, stop in zip(stories, firsts, firsts[1:], strict=False):
             first_target = 0
@@ -141,10 +186,10 @@ def _gather(stories: list[list[Run]], widths: dict[str, int], progress: bool) ->
                 own = [run for run in alike if run.subject == subject]
                 presentations = [_standardised(each, run.name) for run in own for each in _presentations(run)]
                 values = np.stack(presentations) if own else np.broadcast_to(np.nan, (1, stop - start, width))
-                store.put(slice(start, stop), first_target, values)
+                buffer.put(slice(start, stop), first_target, values)
                 first_target += width
                 bar.update(len(own))
-    return store
+    return buffer
 
 
 def _presentations(run: Run) -> Iterable[np.ndarray]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxalign.datasets.benchmark import Benchmark, Listing, natural_codes
-from jaxalign.datasets.columns import Columns, listed
-from jaxalign.datasets.response_buffer import Store
+from jaxalign.datasets.columns import Columns, given
+from jaxalign.datasets.response_buffer import average_repeats
 from jaxalign.datasets.response_files import Recordings, read_response_files
 from jaxalign.datasets.stimulus_table import check_distinct, order_stimuli, per_stimulus
 from jaxalign.encoding.inputs import check_size
@@ -22,58 +22,30 @@ _MOST_DIFFERING_TEXT = 0.01
 
 
 def read_benchmark_table(path: str | Path, columns: Columns) -> Benchmark:
-    text_column = columns.text_column
-    response_columns, key_columns, files = map(
-        listed, (columns.response_columns, columns.key_columns, columns.responses)
-    )
     _check_flags(path, columns)
-    assert text_column
-    describing = [text_column, columns.context_column, columns.fold_column, columns.order_column, *key_columns]
-    recording = [column for column in (columns.subject_column, columns.repeat_column) if column]
-    table = read_table(path, [*response_columns, *recording, *(key_columns if columns.stimuli else describing)])
-    # A pattern must not sweep up a column that has another role.
-    patterns = [column for column in response_columns if "*" in column]
-    others = set(table.names(patterns)) & set(table.names(filter(None, [*describing, *recording])))
-    names = [name for name in table.names(response_columns) if name not in others]
+    assert columns.text_column
+    table, text_table, response_columns = _read_tables(path, columns)
 
-    text_table = read_table(columns.stimuli, describing) if columns.stimuli else table
-    keys = _keys(text_table, key_columns)
-    readers = [", ".join(each) for each in zip(*map(table.labels, recording), strict=True)]
-    stimuli = order_stimuli(
-        text_table, text_column, columns.context_column, columns.order_column, [] if columns.stimuli else readers, keys
-    )
-    listing = Listing(stimuli, text_table.without(names), key_columns or [text_column], names)
-    texts = per_stimulus(text_table, text_table.text(text_column), stimuli, text_column)
-    as_typed, first_lines = text_table.verbatim(text_column), np.unique(stimuli, return_index=True)[1]
+    stimulus_of_text_line = _reading_order(text_table, columns)
+    texts = per_stimulus(text_table, text_table.text(columns.text_column), stimulus_of_text_line, columns.text_column)
     context, folds = (
-        per_stimulus(text_table, text_table.labels(column), stimuli, column) if column else None
+        per_stimulus(text_table, text_table.labels(column), stimulus_of_text_line, column) if column else None
         for column in (columns.context_column, columns.fold_column)
     )
-    if columns.stimuli:
-        stimuli = stimuli[_join(table, text_table, key_columns)]
-        _check_same_text(table, text_column, texts, stimuli)
-    if key_columns:
-        check_distinct(table, _keys(table, [*key_columns, *recording]), ", ".join([*recording, *key_columns]))
 
-    stimulus_of_row, rows = np.unique(stimuli, return_inverse=True)
-    subjects, repeats = (
-        np.array(table.labels(column) if column else ["all"] * len(rows))
-        for column in (columns.subject_column, columns.repeat_column)
-    )
-    subject_codes, repeat_codes = natural_codes(subjects), natural_codes(repeats)
-    check_size(len(stimulus_of_row), (subject_codes.max() + 1) * len(names))
-    places = np.full((repeat_codes.max() + 1, len(stimulus_of_row), subject_codes.max() + 1), -1)
-    places[repeat_codes, rows, subject_codes] = np.arange(len(rows))
-    if files:
-        mask = Mask.read(columns.mask) if columns.mask else None
-        recorded = read_response_files(files, table, [] if columns.stimuli else key_columns, places[..., 0], mask)
-    else:
-        recorded = _from_columns(table, names, places, subjects[np.unique(subject_codes, return_index=True)[1]])
+    stimulus_of_line = stimulus_of_text_line
+    if columns.stimuli:
+        stimulus_of_line = stimulus_of_text_line[_join(table, text_table, columns.key_columns)]
+        _check_same_text(table, columns.text_column, texts, stimulus_of_line)
+    stimulus_of_row, row_of_line = np.unique(stimulus_of_line, return_inverse=True)
+    recorded = _read_responses(table, columns, response_columns, row_of_line)
+
+    # Brain-Score's numbers depend on stray spaces, so it is for the protocol to tidy them.
+    as_typed = text_table.verbatim(columns.text_column)
     benchmark = Benchmark.from_arrays(
-        # Brain-Score's numbers depend on stray spaces, so it is for the protocol to tidy them.
-        [as_typed[text_line] for text_line in first_lines],
+        [as_typed[line] for line in np.unique(stimulus_of_text_line, return_index=True)[1]],
         recorded.responses,
-        name=" + ".join(map(str, [path, *files])),
+        name=" + ".join(map(str, [path, *columns.responses])),
         context=context,
         folds=folds,
         subjects=recorded.subjects,
@@ -81,12 +53,14 @@ def read_benchmark_table(path: str | Path, columns: Columns) -> Benchmark:
         stimulus_of_row=stimulus_of_row,
         reading_times=columns.reading_times,
     )
+    keys = columns.key_columns or [columns.text_column]
+    listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns)
     return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing)
 
 
 def _check_flags(path: str | Path, columns: Columns) -> None:
-    for name in {"first_scan", "trim", "delays"}.intersection(columns.given()):
-        raise InputError(f"--{name} is for a table of runs, which needs --tr")
+    if for_runs := [name for name in given(vars(columns)) if name in ("first_scan", "trim", "delays")]:
+        raise InputError(f"--{for_runs[0]} is for a table of runs, which needs --tr")
     if not columns.text_column or bool(columns.response_columns) == bool(columns.responses):
         raise InputError(f"{path} is a table, so it needs --text_column and --response_columns, or else --responses")
     if columns.stimuli and not columns.key_columns:
@@ -97,14 +71,62 @@ def _check_flags(path: str | Path, columns: Columns) -> None:
         raise InputError("--mask needs --responses")
 
 
-def _from_columns(table: Table, names: list[str], places: np.ndarray, subjects: np.ndarray) -> Recordings:
-    """`places` is [repeat, row, subject]: the line of each response, or -1."""
+def _read_tables(path: str | Path, columns: Columns) -> tuple[Table, Table, list[str]]:
+    """The table of responses, that of the text (often the same one), and the names of the responses' columns."""
+    of_text = [columns.text_column, columns.context_column, columns.fold_column, columns.order_column]
+    of_text += columns.key_columns
+    of_readers = _reader_columns(columns)
+    needed = columns.key_columns if columns.stimuli else of_text
+    table = read_table(path, [*columns.response_columns, *of_readers, *needed])
+    # A pattern must not sweep up a column that has another role.
+    swept = set(table.names(column for column in columns.response_columns if "*" in column))
+    taken = swept.intersection(table.names(filter(None, [*of_text, *of_readers])))
+    names = [name for name in table.names(columns.response_columns) if name not in taken]
+    return table, read_table(columns.stimuli, of_text) if columns.stimuli else table, names
+
+
+def _reader_columns(columns: Columns) -> list[str]:
+    """The columns that tell apart the lines of one stimulus."""
+    return [column for column in (columns.subject_column, columns.repeat_column) if column]
+
+
+def _reading_order(text_table: Table, columns: Columns) -> np.ndarray:
+    """[line]: its stimulus's place. A table of `stimuli` lists each once, and so has no readers."""
+    assert columns.text_column
+    keys = _keys(text_table, columns.key_columns)
+    labels = [] if columns.stimuli else [text_table.labels(column) for column in _reader_columns(columns)]
+    readers = [", ".join(each) for each in zip(*labels, strict=True)]
+    return order_stimuli(text_table, columns.text_column, columns.context_column, columns.order_column, readers, keys)
+
+
+def _read_responses(table: Table, columns: Columns, names: list[str], row_of_line: np.ndarray) -> Recordings:
+    """From the table's columns of these `names`, or else from the files of responses."""
+    if columns.key_columns:
+        identifying = [*_reader_columns(columns), *columns.key_columns]
+        check_distinct(table, _keys(table, identifying), ", ".join(identifying))
+    subjects, subject_of_line = _levels(table, columns.subject_column)
+    repeats, repeat_of_line = _levels(table, columns.repeat_column)
+    rows = row_of_line.max() + 1
+    check_size(rows, len(subjects) * len(names))
+    lines = np.full((len(repeats), rows, len(subjects)), -1)  # where each response is, if anywhere
+    lines[repeat_of_line, row_of_line, subject_of_line] = np.arange(len(row_of_line))
+    if columns.responses:
+        mask = Mask.read(columns.mask) if columns.mask else None
+        keys = () if columns.stimuli else columns.key_columns
+        return read_response_files(columns.responses, table, keys, lines[..., 0], mask)
+
     values = table.numbers(names)
     if np.isnan(values).all():
         raise InputError(f"{table.path} has no values in {', '.join(names[:20])}")
-    store = Store(places.shape[1], len(subjects) * len(names), float)
-    store.put(slice(None), 0, np.where(places[..., None] >= 0, values[places], np.nan).reshape(*places.shape[:2], -1))
-    return Recordings(*store.finish(), np.repeat(subjects, len(names)), np.tile(names, len(subjects)), {})
+    presentations = np.where(lines[..., None] >= 0, values[lines], np.nan).reshape(len(repeats), rows, -1)
+    return Recordings(*average_repeats(presentations), subjects.repeat(len(names)), np.tile(names, len(subjects)), {})
+
+
+def _levels(table: Table, column: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct labels in their natural order, and each line's index among them."""
+    labels = np.array(table.labels(column) if column else ["all"] * len(table.rows))
+    codes = natural_codes(labels)
+    return labels[np.unique(codes, return_index=True)[1]], codes
 
 
 def _keys(table: Table, columns: Sequence[str]) -> list[tuple[str, ...]]:

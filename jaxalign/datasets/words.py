@@ -12,13 +12,15 @@ def sentence_numbers(words: list[str], texts: np.ndarray | None) -> np.ndarray:
     """[word], from 1, by the rule that gives Natural Stories its 481 sentences. `texts` labels each word's text."""
     numbers, count = np.zeros(len(words), int), 0
     for members in rows_by_group(texts, len(words)):
-        before = None
-        for row in members:
-            count += before is None or (
-                before.endswith(_SENTENCE_ENDS) and before != "Mr." and not words[row].islower()
-            )
-            numbers[row], before = count, words[row]
+        for place, row in enumerate(members):
+            if place == 0 or _starts_sentence(words[members[place - 1]], words[row]):
+                count += 1
+            numbers[row] = count
     return numbers
+
+
+def _starts_sentence(before: str, word: str) -> bool:
+    return before.endswith(_SENTENCE_ENDS) and before != "Mr." and not word.islower()
 
 
 def places_in(groups: np.ndarray | None, count: int) -> np.ndarray:

@@ -37,10 +37,10 @@ def match_rows(file: ArrayFile, array: Array, table: Table, keys: Sequence[str] 
         array = array.transpose(1, 0)
     array = with_rows(array, rows, f"its {', '.join(ids)}" if ids else str(table.path))
     row_of_line = _by_ids(file, table, ids) if ids else np.arange(rows)
-    unused = [each for each in others.values() if each.is_vector and each.size == rows]
-    _check_no_hidden_ids(
-        table, [each for each in unused if not any(each is used for used in ids.values())], row_of_line
-    )
+    used = [vector.source for vector in ids.values()]
+    for vector in others.values():
+        if vector.is_vector and vector.size == rows and vector.source not in used:
+            _check_not_hidden_ids(table, vector, row_of_line)
     return array, row_of_line
 
 
@@ -88,20 +88,21 @@ def _folded(texts: list[str]) -> list[str]:
     return [unicodedata.normalize("NFC", text).casefold() for text in texts]
 
 
-def _check_no_hidden_ids(table: Table, vectors: list[Array], row_of_line: np.ndarray) -> None:
+def _check_not_hidden_ids(table: Table, vector: Array, row_of_line: np.ndarray) -> None:
     """Ids under another name must not be passed over, if they say that the order differs."""
-    for vector in vectors:
-        labels, suspects, explained = as_labels(vector)[row_of_line], [], False
-        for column in table.header:
-            with contextlib.suppress(InputError):
-                ours, theirs = _comparable(table, column, labels)
-                explained |= ours == theirs
-                suspects += [column] * (sorted(ours) == sorted(theirs))
-        if suspects and not explained:
-            raise InputError(
-                f"{vector.source} holds the values of column {suspects[0]!r} in another order: if they are ids, "
-                "give the column the variable's name; if not, remove one of them"
-            )
+    labels, reordered = as_labels(vector)[row_of_line], []
+    for column in table.header:
+        with contextlib.suppress(InputError):  # the column is of another kind
+            ours, theirs = _comparable(table, column, labels)
+            if ours == theirs:
+                return
+            if sorted(ours) == sorted(theirs):
+                reordered.append(column)
+    if reordered:
+        raise InputError(
+            f"{vector.source} holds the values of column {reordered[0]!r} in another order: if they are ids, "
+            "give the column the variable's name; if not, remove one of them"
+        )
 
 
 def _shown(key: tuple) -> str:

@@ -61,7 +61,7 @@ class Mask:
 
     def write(self, values: np.ndarray, path: Path) -> None:
         """[voxel] values as a 3-D image, or [volume, voxel] as a 4-D one, with 0 outside the mask."""
-        import nibabel
+        import nibabel  # slow to import, and only images need it
 
         volumes = np.zeros(self.inside.shape + values.shape[:-1], np.float32)
         volumes[self.inside] = values.T
@@ -74,7 +74,7 @@ class Mask:
 
 
 def _load(path: str | Path, **options: Any) -> Any:
-    import nibabel
+    import nibabel  # slow to import, and only images need it
 
     if not is_nifti(path):
         raise InputError(f"{path} is not a NIfTI image: its name must end in .nii or .nii.gz")

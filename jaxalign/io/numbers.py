@@ -18,7 +18,7 @@ def parse_plain_rows(rows: Sequence[Sequence[str]], indices: Sequence[int]) -> t
     values = np.empty((len(rows), len(indices)))
     if len(indices) < _WIDE:
         return values, np.ones(len(indices), bool)
-    import pyarrow
+    import pyarrow  # slow to import, and only wide tables need it
 
     pick = operator.itemgetter(*indices)
     for own, row in zip(values, rows, strict=True):

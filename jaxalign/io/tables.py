@@ -95,8 +95,7 @@ class Table:
 
 
 def read_text(path: str | Path) -> str:
-    path = Path(path)
-    check_size(path)
+    check_size(path := Path(path))
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -106,45 +105,47 @@ def read_text(path: str | Path) -> str:
 def read_table(path: str | Path, columns: Iterable[str | None]) -> Table:
     """The table whose header has all of `columns`. Finding them settles the separator and skips any title."""
     path, wanted = Path(path), [column for column in columns if column]
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        sheets = _read_sheets(path)
-        tops = [
-            (name, start, row[1])
-            for name, rows in sheets.items()
-            for start, row in enumerate(rows[:_HEADER_SEARCH_LINES])
-        ]
-        (sheet, start), _ = _find_header(sorted(tops, key=lambda top: top[1]), wanted, path)
-        alike = [
-            name
-            for name, rows in sheets.items()
-            if any(_has_all(cells, wanted) for _, cells in rows[:_HEADER_SEARCH_LINES])
-        ]
-        if len(alike) > 1:
-            raise InputError(
-                f"{path}: the sheets {alike[0]!r} and {alike[1]!r} both have these columns; put all rows on one"
-            )
-        records: Iterable[_Record] = sheets[sheet][start:]
-        least_cells = 0  # a sheet's cells keep their columns
-    else:
-        lines = [line + "\n" for line in read_text(path).split("\n")]
-        head = enumerate(lines[:_HEADER_SEARCH_LINES])
-        readings = ((each, start, _split(line, each)) for start, line in head for each in _SEPARATORS)
-        (separator, start), width = _find_header(readings, wanted, path)
-        least_cells = width
-        if width == 1:
-            separator = "\t"  # with one column, commas are part of the text
-        records = _tab_records(lines, start) if separator == "\t" else _csv_records(lines, start, separator, path)
-
-    (_, header), *body = (record for record in records if any(cell.strip() for cell in record[1]))
+    in_sheet = path.suffix.lower() in (".xlsx", ".xlsm")
+    records = _sheet_records(path, wanted) if in_sheet else _text_records(path, wanted)
+    (_, header), *body = (record for record in records if _has_text(record[1]))
     if not body:
         raise InputError(f"{path} has a header but no rows")
     for line, cells in body:
-        if any(cell.strip() for cell in cells[len(header) :] + header[len(cells) : least_cells]):
+        # A sheet's cells keep their columns, but a short line of text may have lost any one of them.
+        if _has_text(cells[len(header) :]) or (not in_sheet and _has_text(header[len(cells) :])):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under {len(header)} headings; check quotes and separators"
             )
         cells += [""] * (len(header) - len(cells))
     return Table(path, [name.strip() for name in header], [cells for _, cells in body], [line for line, _ in body])
+
+
+def _text_records(path: Path, wanted: list[str]) -> Iterable[_Record]:
+    """From the header on."""
+    lines = [line + "\n" for line in read_text(path).split("\n")]
+    head = enumerate(lines[:_HEADER_SEARCH_LINES])
+    readings = ((separator, start, _split(line, separator)) for start, line in head for separator in _SEPARATORS)
+    separator, start, header = _find_header(readings, wanted, path)
+    if separator == "\t" or len(header) == 1:  # with one column, commas are part of the text
+        return _tab_records(lines, start)
+    return _csv_records(lines, start, separator, path)
+
+
+def _sheet_records(path: Path, wanted: list[str]) -> Iterable[_Record]:
+    """From the header on, in the one sheet that has it."""
+    sheets = _read_sheets(path)
+    tops = [(name, line - 1, cells) for name, rows in sheets.items() for line, cells in rows[:_HEADER_SEARCH_LINES]]
+    sheet, start, _ = _find_header(sorted(tops, key=lambda top: top[1]), wanted, path)
+    alike = list(dict.fromkeys(name for name, _, cells in tops if _has_all(cells, wanted)))
+    if len(alike) > 1:
+        raise InputError(
+            f"{path}: the sheets {alike[0]!r} and {alike[1]!r} both have these columns; put all rows on one"
+        )
+    return sheets[sheet][start:]
+
+
+def _has_text(cells: Iterable[str]) -> bool:
+    return any(cell.strip() for cell in cells)
 
 
 @functools.lru_cache(maxsize=2**18)
@@ -175,16 +176,13 @@ def _split(line: str, separator: str) -> list[str]:
         return []
 
 
-def _find_header(candidates: Iterable[_Candidate], wanted: list[str], path: Path) -> tuple[tuple[str, int], int]:
-    """The reading and the line that has the wanted columns, and that line's width.
-
-    The earliest line wins, since the text further down may hold the same words.
-    """
+def _find_header(candidates: Iterable[_Candidate], wanted: list[str], path: Path) -> _Candidate:
+    """The earliest that has the wanted columns, since the text further down may hold the same words."""
     seen = []
     for name, start, cells in candidates:
-        if any(cell.strip() for cell in cells):
+        if _has_text(cells):
             if _has_all(cells, wanted):
-                return (name, start), len(cells)
+                return name, start, cells
             seen.append((start, cells))
     if not seen:
         raise InputError(f"{path} is empty")
@@ -228,7 +226,7 @@ def _tab_records(lines: list[str], start: int) -> list[_Record]:
 
 
 def _read_sheets(path: Path) -> dict[str, list[_Record]]:
-    import openpyxl
+    import openpyxl  # slow to import, and only workbooks need it
 
     check_size(path)
     try:
