@@ -113,6 +113,12 @@ def test_a_failed_download_says_where_to_put_the_file_and_keeps_what_is_there(co
     assert path.read_text() == "mine"
 
 
+def test_a_download_that_never_starts_says_so(command, server):
+    server.RequestHandlerClass.do_GET = lambda _: None
+    failed = command("fetch", "--benchmark=futrell2018")
+    assert failed.returncode == 2 and "could not start" in failed.stderr
+
+
 def test_a_wrong_name_stops_fetch_before_any_download(command, server):
     failed = command("fetch", "--benchmark=blank2014,pereira")
     assert "did you mean 'pereira2018'" in failed.stderr and server.requests == 0

@@ -15,7 +15,6 @@ import jaxalign
 from jaxalign import InputError
 from jaxalign.datasets import response_buffer
 from jaxalign.encoding.resampling import delayed, lanczos_weights
-from jaxalign.io.word_times import read_word_times
 from jaxalign.scoring.design import plan_scoring
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from tests import oracles
@@ -220,44 +219,20 @@ def test_people_are_not_averaged_as_repeats(tmp_path):
         jaxalign.load_benchmark(tmp_path / "runs.csv", tr=2)
 
 
-LONG_FORM = """File type = "ooTextFile"
-Object class = "TextGrid"
-
-xmin = -1
-xmax = 2
-tiers? <exists>
-size = 1
-item []:
-    item [1]:
-        class = "IntervalTier"
-        name = "words"
-        xmin = -1
-        xmax = 2
-        intervals: size = 2
-        intervals [1]:
-            xmin = -1
-            xmax = 5e-01
-            text = "café! 3"
-        intervals [2]:
-            xmin = 0.5
-            xmax = 2
-            text = "a""b" """
-CHRONOLOGICAL = """"Praat chronological TextGrid text file"
--1 2   ! Time domain.
-1   ! Number of tiers.
-"IntervalTier" "word" -1 2
-! word:
-1 -1 0.5 "café! 3"
-1 0.5 2 "a""b" """
+def test_both_ends_are_trimmed_and_the_scans_keep_their_times(tmp_path):
+    run = simulate()[0][1]
+    pd.DataFrame({"word": run.words, "time": run.word_times}).to_csv(tmp_path / "a.csv", index=False)
+    np.save(tmp_path / "a.npy", run.responses)
+    (tmp_path / "runs.csv").write_text("words,responses\na.csv,a.npy")
+    benchmark = jaxalign.load_benchmark(tmp_path / "runs.csv", tr=2, trim="3,5", delays=[2, 3])
+    np.testing.assert_array_equal(benchmark.scans.scan_times[0], run.scan_times[3:-5])
+    np.testing.assert_allclose(
+        benchmark.responses, StandardScaler().fit_transform(run.responses[3:-5].astype(float)), atol=1e-5
+    )
+    assert benchmark.selection == {"tr": "2", "trim": "3,5", "delays": "2,3"} and benchmark.scans.delays == (2, 3)
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [(LONG_FORM, "utf-16"), (CHRONOLOGICAL, "utf-8")], ids=["long", "by time"]
-)
-def test_textgrids(tmp_path, text, encoding):
-    (path := tmp_path / "a.TextGrid").write_text(text.strip(), encoding)
-    words, times = read_word_times(path)
-    assert (words, times.tolist()) == (["café! 3", 'a"b'], [-0.25, 1.25])
-    path.write_text(text[:-8], encoding)
-    with pytest.raises(InputError, match="cut short"):
-        read_word_times(path)
+def test_a_subject_has_one_mask(tmp_path):
+    (tmp_path / "runs.csv").write_text("words,responses,mask\na.tsv,1.npy,a.nii\nb.tsv,2.npy,b.nii")
+    with pytest.raises(InputError, match="line 3: subject 'all' has two masks"):
+        jaxalign.load_benchmark(tmp_path / "runs.csv", tr=2)

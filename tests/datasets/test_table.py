@@ -1,6 +1,7 @@
 """Users' tables, as they really save them."""
 
 import csv
+import dataclasses
 import io
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import jaxalign
 from jaxalign import InputError
+from jaxalign.datasets.columns import Columns
 
 WIDE = pd.DataFrame(
     {
@@ -112,6 +114,10 @@ def test_a_pattern_takes_only_response_columns(tmp_path):
     ]
 
 
+def test_the_help_explains_every_option():
+    assert all(f" {field.name}: " in jaxalign.load_benchmark.__doc__ for field in dataclasses.fields(Columns))
+
+
 def test_reading_times_are_filtered_and_logged(tmp_path):
     times = WIDE.assign(mfg=[100, 101, 2999, 3000, 400, 500])
     logs = load(tmp_path, times, response_columns=["mfg"], reading_times=True).log_times()
@@ -128,6 +134,10 @@ REPEATED_WORDS = pd.DataFrame(
     [
         (CLEAN, {"text_column": "sentense"}, "unknown column 'sentense': did you mean 'sentence'"),
         (CLEAN, {"response_columns": []}, "needs --text_column and --response_columns"),
+        (CLEAN, {"text_colum": "sentence"}, "unknown setting 'text_colum': did you mean 'text_column'"),
+        (CLEAN, {"tr": "slow"}, "tr must be a valid number"),
+        (CLEAN, {"trim": "1,2"}, "--trim is for a table of runs"),
+        (CLEAN, {"tr": 2}, "--response_columns does not apply to a table of runs"),
         ("", {}, "is empty"),
         (WIDE[:0], {}, "no rows"),
         (CLEAN.replace("-1.25", "high"), {}, "line 3: column 'ifg' must hold numbers, but has 'high'"),
