@@ -11,10 +11,10 @@ import numpy as np
 import scipy.stats
 
 from jaxalign.ecog import Protocol, Recording, Targets, lagged_encoding, simulate_signal
-from jaxalign.ecog.ensemble import train_ensembles
-from jaxalign.ecog.folds import Fold, Problem
-from jaxalign.ecog.lagged import make_design
-from jaxalign.ecog.step import initial_state
+from jaxalign.ecog.decoding.ensemble import train_ensembles
+from jaxalign.ecog.decoding.epoch import initial_state
+from jaxalign.ecog.decoding.folds import Fold, Problem
+from jaxalign.ecog.encoding.least_squares import make_design
 from perf.common import compare, timed
 from tests.ecog import plain_encoding as plain
 

@@ -14,11 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxalign.ecog import Protocol, Recording, Targets, decode, lagged_encoding, load_recording, simulate_signal
-from jaxalign.ecog.folds import FOLDS, bin_signal
-from jaxalign.ecog.labels import word_types
-from jaxalign.ecog.plan import make_plan
-from jaxalign.ecog.scores import interval, score_fold
-from jaxalign.ecog.targets import make_targets
+from jaxalign.ecog.data.labels import word_types
+from jaxalign.ecog.data.word_vectors import make_word_vectors
+from jaxalign.ecog.decoding.folds import FOLDS, bin_signal, fold_words
+from jaxalign.ecog.decoding.word_scores import interval, score_fold
 from jaxalign.ecog.terminal import format_decoding, format_encoding
 from perf.common import DATA
 from tests.ecog.podcast_folder import GLOVE, real_words, write_planted
@@ -69,13 +68,15 @@ def coverage(runs: int = 200, electrodes: int = 8) -> None:
         signal = simulate_signal(onsets, vectors, 16, 1800, np.zeros(electrodes), seed=seed)
         recording = Recording.from_arrays(signal, 16, words, onsets)
         if not seed:
-            (target,) = make_targets(recording, TARGETS, protocol, progress=False)
-            plan = make_plan(recording, target, word_types(recording.transcript), protocol)
+            (kind,) = make_word_vectors(recording, TARGETS, protocol, progress=False)
+            folded = fold_words(recording, kind, word_types(recording.transcript), protocol)
         folds = []
-        for problem in plan.problems(0, [bin_signal(recording, np.arange(electrodes))] * FOLDS):
-            x, fold = np.c_[problem.signal.reshape(len(plan.labels), -1), np.ones(len(plan.labels))], problem.fold
+        for problem in folded.problems(0, [bin_signal(recording, np.arange(electrodes))] * FOLDS):
+            x, fold = np.c_[problem.signal.reshape(len(folded.labels), -1), np.ones(len(folded.labels))], problem.fold
             weights = np.linalg.solve(x[fold.train].T @ x[fold.train], x[fold.train].T @ problem.vectors[fold.train])
-            folds.append(score_fold((x[fold.test] @ weights)[None], problem.vectors, plan.labels, fold, False, random))
+            folds.append(
+                score_fold((x[fold.test] @ weights)[None], problem.vectors, folded.labels, fold, False, random)
+            )
         auc, draws = np.mean([each[0]["auc"] for each in folds]), np.mean([each[2] for each in folds], axis=0)
         scores.append((auc, draws.std(), *interval(auc, draws)))
     auc, resampled, low, high = np.array(scores).T

@@ -1,5 +1,6 @@
 from absl import flags
 
+from jaxalign import ecog
 from jaxalign.cli import recording, shared
 from jaxalign.errors import InputError
 
@@ -35,8 +36,7 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("--labels=column needs --label_column")
     arguments = recording.arguments(values, settings, values.label_column)
 
-    from jaxalign.ecog.decoding import decode
-    from jaxalign.ecog.terminal import format_decoding
+    from jaxalign.ecog.terminal import format_decoding  # pandas would slow down --help
 
-    decode(**arguments, on_result=lambda result: print(format_decoding(result.by_lag, result.folds, result.record)))
+    ecog.decode(**arguments, on_result=lambda found: print(format_decoding(found.by_lag, found.folds, found.record)))
     recording.say_written(values, "the tables, the record, auc_by_lag.png and auc_by_word.png")

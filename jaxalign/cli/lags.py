@@ -1,5 +1,6 @@
 from absl import flags
 
+from jaxalign import ecog
 from jaxalign.cli import recording
 
 
@@ -10,8 +11,7 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     arguments = recording.arguments(values, {})
 
-    from jaxalign.ecog.lags import lagged_encoding
-    from jaxalign.ecog.terminal import format_encoding
+    from jaxalign.ecog.terminal import format_encoding  # pandas would slow down --help
 
-    lagged_encoding(**arguments, on_result=lambda result: print(format_encoding(result.electrodes, result.record)))
+    ecog.lagged_encoding(**arguments, on_result=lambda found: print(format_encoding(found.electrodes, found.record)))
     recording.say_written(values, "the tables, the record and r_by_lag.png")

@@ -5,6 +5,7 @@ from typing import Any
 
 from absl import flags
 
+from jaxalign import ecog
 from jaxalign.cli import shared
 from jaxalign.errors import InputError
 
@@ -13,9 +14,9 @@ _RECORDING = (
     "FILE or FILE:KEY."
 )
 _FILE_OPTIONS = {
-    "transcript": (None, "A table of words and onsets. A BIDS folder has its own."),
+    "transcript": (None, "A table of words and onsets, or a TextGrid. A BIDS folder has its own."),
     "word_column": ("word", "The transcript's words."),
-    "onset_column": ("start", "The transcript's onsets, in seconds from the first sample."),
+    "onset_column": (None, "Its onsets, in seconds from the first sample. Default: start, onset, start_time or time."),
     "electrodes": (None, "A table with a row for each of an array's electrodes: name, and subject, status or x."),
 }
 
@@ -47,7 +48,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def say_written(values: flags.FlagValues, what: str) -> None:
-    from jaxalign.ecog.folder import EARLIER
+    from jaxalign.ecog.output_folder import EARLIER  # pandas would slow down --help
 
     print(f"\nWrote {what} to {values.out}")
     if (earlier := Path(values.out, EARLIER)).exists():
@@ -56,7 +57,7 @@ def say_written(values: flags.FlagValues, what: str) -> None:
 
 def arguments(values: flags.FlagValues, settings: dict[str, Any], label_column: str | None = None) -> dict[str, Any]:
     """For `lagged_encoding` or `decode`. The flags are checked before JAX is imported or the recording is read."""
-    from jaxalign.ecog.protocols import SIMULATED, choose_protocol
+    from jaxalign.ecog.protocols import SIMULATED, choose_protocol  # these would slow down --help
     from jaxalign.io.arrays import open_array
 
     demonstration = values.recording == SIMULATED
@@ -78,14 +79,10 @@ def arguments(values: flags.FlagValues, settings: dict[str, Any], label_column: 
     names = names if len(set(names)) == len(names) else values.vectors
     vectors = dict(zip(names, map(open_array, values.vectors), strict=True))
 
-    from jaxalign.ecog.load import load_recording
-
     loading = shared.options(values, *_FILE_OPTIONS, "rate", "subjects", "exclude", "progress")
-    recording = load_recording(values.recording, label_column=label_column, **loading)
+    recording = ecog.load_recording(values.recording, label_column=label_column, **loading)
 
-    from jaxalign.ecog.targets import Targets
-
-    targets = Targets(
+    targets = ecog.Targets(
         values.glove or None, values.model or None, values.layer, values.stride, vectors, values.arbitrary
     )
     options = shared.options(values, "protocol", "out", "progress")

@@ -1,10 +1,10 @@
-from .decoding import decode as decode
-from .lags import lagged_encoding as lagged_encoding
-from .load import load_recording as load_recording
-from .network import WordDecoder as WordDecoder
+from .data.recording import Recording as Recording
+from .data.recording_files import load_recording as load_recording
+from .data.simulated import simulate_signal as simulate_signal
+from .data.word_vectors import Targets as Targets
+from .decoding.network import WordDecoder as WordDecoder
+from .decoding.word_decoding import decode as decode
+from .encoding.lagged_encoding import lagged_encoding as lagged_encoding
 from .protocols import Protocol as Protocol
-from .recording import Recording as Recording
 from .results import Decoding as Decoding
 from .results import Encoding as Encoding
-from .simulated import simulate_signal as simulate_signal
-from .targets import Targets as Targets

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxalign.downloads import RemoteFile, data_folder, fetch_file
-from jaxalign.ecog.bids import HIGH_GAMMA, TRANSCRIPT, choose_subjects
-from jaxalign.errors import InputError
+from jaxalign.errors import InputError, unknown
 
 NAME = "podcast"
+TRANSCRIPT = "stimuli/podcast_transcript.csv"
+HIGH_GAMMA = "derivatives/ecogprep/{subject}/ieeg/{subject}_task-podcast_desc-highgamma_ieeg.fif"
 SAMPLES, WORDS = 921_600, 5_136
 CHANNELS = {f"sub-{at:02}": count for at, count in enumerate((99, 90, 235, 143, 159, 166, 116, 72, 188), 1)}
 _HOST, _FOLDER = "https://s3.amazonaws.com/openneuro.org", "ds005574"
@@ -39,3 +40,14 @@ def fetch_podcast(subjects: Sequence[str] = (), progress: bool = True) -> Path:
         except InputError as error:
             raise InputError(str(error).replace("wrong checksum", "wrong size")) from error
     return data_folder() / _FOLDER
+
+
+def choose_subjects(subjects: Sequence[str], known: Sequence[str]) -> list[str]:
+    """All by default. "3", "03" and "sub-03" are the same."""
+
+    def short(subject: str) -> str:
+        return str(subject).removeprefix("sub-").lstrip("0")
+
+    if absent := [subject for subject in subjects if short(subject) not in map(short, known)]:
+        raise unknown("subject", str(absent[0]), known)
+    return [subject for subject in known if not subjects or short(subject) in map(short, subjects)]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,47 +11,67 @@ import jax
 import pandas as pd
 
 import jaxalign
-from jaxalign.ecog.folder import write_run
+from jaxalign.ecog.data.recording import Recording
+from jaxalign.ecog.data.word_vectors import WordVectors
+from jaxalign.ecog.output_folder import FORMAT, write_run
 from jaxalign.ecog.protocols import Protocol
-from jaxalign.ecog.recording import Recording
-from jaxalign.ecog.store import FORMAT
-from jaxalign.ecog.targets import Target
-from jaxalign.files import digest, write_json
-from jaxalign.io.write import write_csv
+from jaxalign.files import digest
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoding:
-    by_lag: pd.DataFrame  # r for each target, electrode and lag
-    electrodes: pd.DataFrame  # for each target and electrode: its peak, p, q and whether it is selected
+    """What `lagged_encoding` returns. In the tables, `target` names the kind of word vector.
+
+    Attributes:
+        by_lag: r for each kind of vector, electrode and lag.
+        electrodes: for each kind and electrode, its peak, p, q and whether it is selected.
+        record: the settings, versions and notes.
+
+    >>> from jaxalign import ecog
+    >>> result = ecog.lagged_encoding(ecog.load_recording("simulated"), surrogates=0, progress=False)
+    >>> result.by_lag.columns[:5].tolist()
+    ['target', 'subject', 'electrode', 'lag_ms', 'r']
+    """
+
+    by_lag: pd.DataFrame
+    electrodes: pd.DataFrame
     record: dict[str, Any]
 
     def save(self, out: str | Path) -> None:
-        """Another run's files in `out` are moved to a folder in `out/earlier`."""
-        from jaxalign.ecog.figures import plot_encoding
+        """Writes the tables, record and figures. Another run's files in `out` move to a folder in `out/earlier`."""
+        from jaxalign.ecog.figures import plot_encoding  # Matplotlib is slow to import
 
         figures = {"r_by_lag.png": functools.partial(plot_encoding, self.by_lag, self.electrodes)}
-        _write(Path(out), "encoding", self.record, figures, by_lag=self.by_lag, electrodes=self.electrodes)
+        write_run(Path(out), "encoding", vars(self), figures)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Decoding:
-    by_lag: pd.DataFrame  # for each target and lag: means over folds, and the interval of the AUC
-    folds: pd.DataFrame  # the same for each fold, with its sizes and epochs
-    words: pd.DataFrame  # each label's AUC, for each target, lag and fold
-    electrodes: pd.DataFrame  # for each fold and electrode: what selected it, or did not
+    """What `decode` returns; its example shows one. In the tables, `target` names the kind of word vector.
+
+    Attributes:
+        by_lag: for each kind of vector and lag, means over folds, and the interval of the AUC.
+        folds: the same for each fold, with its sizes and epochs.
+        words: each label's AUC, for each kind, lag and fold.
+        electrodes: for each fold and electrode, what selected it, or did not.
+        record: the settings, versions and notes.
+    """
+
+    by_lag: pd.DataFrame
+    folds: pd.DataFrame
+    words: pd.DataFrame
+    electrodes: pd.DataFrame
     record: dict[str, Any]
 
     def save(self, out: str | Path) -> None:
-        """Another run's files in `out` are moved to a folder in `out/earlier`."""
-        from jaxalign.ecog.figures import plot_decoding, plot_words
+        """Writes the tables, record and figures. Another run's files in `out` move to a folder in `out/earlier`."""
+        from jaxalign.ecog.figures import plot_decoding, plot_words  # Matplotlib is slow to import
 
-        tables = {name: getattr(self, name) for name in ("by_lag", "folds", "words", "electrodes")}
         figures = {
             "auc_by_lag.png": functools.partial(plot_decoding, self.by_lag),
             "auc_by_word.png": functools.partial(plot_words, self.words, self.by_lag),
         }
-        _write(Path(out), "decoding", self.record, figures, **tables)
+        write_run(Path(out), "decoding", vars(self), figures)
 
 
 def labelled(tables: Sequence[pd.DataFrame], recording: Recording, protocol: Protocol, *first: str) -> pd.DataFrame:
@@ -62,11 +82,11 @@ def labelled(tables: Sequence[pd.DataFrame], recording: Recording, protocol: Pro
 
 
 def make_record(
-    recording: Recording, targets: Sequence[Target], protocol: Protocol, notes: Sequence[str]
+    recording: Recording, kinds: Sequence[WordVectors], protocol: Protocol, notes: Sequence[str]
 ) -> dict[str, Any]:
     notes = [*recording.notes, *notes]
     words = len(recording.transcript.words)
-    used = {each.name: len(set(each.words)) for each in targets}
+    used = {each.name: len(set(each.words)) for each in kinds}
     for count in sorted(set(used.values()) - {words}):
         names = ", ".join(name for name in used if used[name] == count)
         notes.append(f"{count:,} of the {words:,} words have the vectors needed, and are used ({names}).")
@@ -85,20 +105,10 @@ def make_record(
         "words": words,
         "transcript_sha256": digest(recording.transcript.words, recording.transcript.onsets),
         "targets": {
-            each.name: {"rows": len(each.words), "sha256": digest(each.vectors), **each.origin} for each in targets
+            each.name: {"rows": len(each.words), "sha256": digest(each.vectors), **each.origin} for each in kinds
         },
         "protocol": dataclasses.asdict(protocol),
         "notes": notes,
         "versions": {"jaxalign": jaxalign.__version__, **versions},
         "device": jax.devices()[0].device_kind,
     }
-
-
-def _write(
-    out: Path, analysis: str, record: dict[str, Any], figures: Mapping[str, Callable], **tables: pd.DataFrame
-) -> None:
-    writers: dict[str, Callable] = {
-        f"{analysis}_{name}.csv": functools.partial(write_csv, table) for name, table in tables.items()
-    }
-    writers[f"{analysis}_record.json"] = functools.partial(write_json, content=record)
-    write_run(out, analysis, {**writers, **figures})

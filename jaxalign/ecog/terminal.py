@@ -9,25 +9,23 @@ _MOST_ELECTRODES = 10
 
 def format_encoding(electrodes: pd.DataFrame, record: dict[str, Any]) -> str:
     lines = []
-    for target, rows in electrodes.groupby("target", sort=False):
+    for kind, rows in electrodes.groupby("target", sort=False):
         best = rows.dropna(subset="r").nlargest(_MOST_ELECTRODES, "r")
         names = (best["subject"] + " " + best["electrode"]).str.strip()
         width = max(map(len, ["the best", *names]))
-        lines += ["", f"{target}: {rows['selected'].sum()} of {len(rows)} electrodes selected"]
+        lines += ["", f"{kind}: {rows['selected'].sum()} of {len(rows)} electrodes selected"]
         lines.append(f"  {'the best':<{width}}  peak (ms)       r       p       q")
-        lines += [
-            f"  {name:<{width}}  {row.peak_lag_ms:9.0f}  {row.r:6.3f}  {row.p:6.4f}  {row.q:6.4f}"
-            + "  selected" * row.selected
-            for name, row in zip(names, best.itertuples(), strict=True)
-        ]
+        for name, row in zip(names, best.itertuples(), strict=True):
+            line = f"  {name:<{width}}  {row.peak_lag_ms:9.0f}  {row.r:6.3f}  {row.p:6.4f}  {row.q:6.4f}"
+            lines.append(f"{line}  selected" if row.selected else line)
     return _framed(lines, record)
 
 
 def format_decoding(by_lag: pd.DataFrame, folds: pd.DataFrame, record: dict[str, Any]) -> str:
     lines = []
-    for target, rows in by_lag.groupby("target", sort=False):
-        own = folds[folds["target"] == target]
-        lines += ["", f"{target}: {_span(own['electrodes'])} electrodes and {_span(own['classes'])} labels in a fold"]
+    for kind, rows in by_lag.groupby("target", sort=False):
+        own = folds[folds["target"] == kind]
+        lines += ["", f"{kind}: {_span(own['electrodes'])} electrodes and {_span(own['classes'])} labels in a fold"]
         lines.append("  lag (ms)    AUC    95% interval  top-1 (chance)  top-5 (chance)")
         lines += [
             f"  {row.lag_ms:8}  {row.auc:.3f}  {row.auc_low:.3f} to {row.auc_high:.3f}"
@@ -38,11 +36,13 @@ def format_decoding(by_lag: pd.DataFrame, folds: pd.DataFrame, record: dict[str,
 
 
 def recording_name(name: str, simulated: bool) -> str:
-    return "A simulated recording" if name == "simulated" else name + " (simulated signal)" * simulated
+    if name == "simulated":
+        return "A simulated recording"
+    return f"{name} (simulated signal)" if simulated else name
 
 
 def _span(counts: pd.Series) -> str:
-    return f"{counts.min()}" + f" to {counts.max()}" * bool(counts.max() > counts.min())
+    return f"{counts.min()} to {counts.max()}" if counts.max() > counts.min() else f"{counts.min()}"
 
 
 def _framed(lines: list[str], record: dict[str, Any]) -> str:

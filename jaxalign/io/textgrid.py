@@ -10,7 +10,7 @@ from jaxalign.io.tables import check_size
 # To Praat, a file is its quoted texts and its free-standing numbers. All else is a comment.
 _TOKEN = re.compile(r'"((?:""|[^"])*)"|![^\n]*|(?<![^\s=])([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)')
 
-Tier = tuple[str, list[tuple[float, str]]]  # its name, and the middle and text of each interval or point
+Tier = tuple[str, list[tuple[float, float, str]]]  # its name, and the start, end and text of each interval or point
 
 
 def read_tiers(path: Path) -> list[Tier]:
@@ -31,9 +31,9 @@ def _parse(tokens: list) -> list[Tier]:
     def take(count: int) -> list:
         return [tokens.pop() for _ in range(count)]
 
-    def entry(kind: str) -> tuple[float, str]:
+    def entry(kind: str) -> tuple[float, float, str]:
         *times, text = take(3 if kind == "IntervalTier" else 2)
-        return sum(times) / len(times), text.strip()
+        return times[0], times[-1], text.strip()
 
     chronological = "chronological" in tokens[-1]
     *_, count = take(4 if chronological else 5)

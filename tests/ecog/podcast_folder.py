@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from jaxalign.ecog import simulate_signal
-from jaxalign.ecog.labels import bare
-from jaxalign.ecog.targets import read_glove
+from jaxalign.ecog.data.labels import bare
+from jaxalign.ecog.data.word_vectors import read_glove
 
 GLOVE = "podcast/glove.6B.50d.subset.txt"
 

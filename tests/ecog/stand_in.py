@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from jaxalign.ecog import ensemble, estimate, podcast, scores, simulate_signal, simulated, targets
+from jaxalign.ecog import podcast, simulate_signal, time_estimate
+from jaxalign.ecog.data import simulated, word_vectors
+from jaxalign.ecog.decoding import ensemble, word_decoding, word_scores
 from tests.ecog.podcast_folder import write_subject, write_transcript
 
 # Every decoder gets 400 words, 8 electrodes and 8 dimensions, so that one compilation serves them all.
@@ -24,10 +26,11 @@ def install(data, monkeypatch):
     sizes = {
         podcast: {"SAMPLES": RATE * SECONDS, "WORDS": WORDS + 1, "CHANNELS": CHANNELS},
         simulated: {"WORDS": WORDS, "UNITS": 8},
-        targets: {"DIMENSIONS": 8},
+        word_vectors: {"DIMENSIONS": 8},
         ensemble: {"_ROW_PADDING": 128},
-        estimate: {"USUAL_ELECTRODES": 8, "_TIMED_SECONDS": 0.01},
-        scores: {"DRAWS": 100},
+        word_decoding: {"_USUAL_ELECTRODES": 8},
+        time_estimate: {"_TIMED_SECONDS": 0.01},
+        word_scores: {"DRAWS": 100},
     }
     for module, own in sizes.items():
         for name, size in own.items():

@@ -1,0 +1,1 @@
+"""A recording, the words that were heard, and their vectors."""

@@ -1,0 +1,1 @@
+"""From the signal around a word to that word."""
