@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,10 +28,12 @@ def stored(path: Path, compute: Callable[[], Value], most_bytes: int | None = No
     With `most_bytes`, the folder's longest unused files are deleted to stay within that size.
     """
     with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
-        found = np.load(file, allow_pickle=False)
+        found: Any = np.load(file, allow_pickle=False)
         if most_bytes is not None:
             os.utime(path)
-        return dict(found) if path.suffix == ".npz" else found
+        if path.suffix == ".npz":
+            found = dict(found)
+        return found
     value = compute()
     # A full or read-only disk must not cost the user a finished computation.
     with contextlib.suppress(OSError):

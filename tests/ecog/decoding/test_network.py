@@ -80,5 +80,5 @@ def test_adam_puts_epsilon_where_keras_does():
     for count, slope in enumerate(slopes, 1):
         state = jax.jit(epoch.adam)(state, slope, {})
         expected.grad, optimiser.param_groups[0]["eps"] = torch.tensor(slope).double(), 1e-7 / (1 - 0.999**count) ** 0.5
-        optimiser.epoch()
+        optimiser.step()
     np.testing.assert_allclose(state.variables["params"], expected, rtol=1e-5)
