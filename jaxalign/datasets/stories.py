@@ -88,14 +88,7 @@ def story_benchmark(
         >>> len(benchmark.stimuli), benchmark.responses.shape
         (40, (20, 6))
     """
-    by_name: dict[str, list[Run]] = {}
-    widths: dict[str, int] = {}
-    for run in map(_checked, runs):
-        alike = by_name.setdefault(run.name, [])
-        alike.append(run)
-        _check_alike(run, alike[0], widths.setdefault(run.subject, run.responses.shape[-1]))
-    if not by_name:
-        raise InputError("there are no runs")
+    by_name, widths = _sort_runs(runs)
     stories = [alike[0] for alike in by_name.values()]
     orders = [np.argsort(story.word_times, kind="stable") for story in stories]
     scans = Scans(
@@ -107,7 +100,9 @@ def story_benchmark(
         raise InputError("the runs have different intervals between scans, so a delay would not mean the same in all")
 
     texts = [tuple(story.words[word] for word in order) for story, order in zip(stories, orders, strict=True)]
-    lengths, first_with = [len(text) for text in texts], dict(zip(texts[::-1], list(by_name)[::-1], strict=True))
+    lengths = [len(text) for text in texts]
+    # Runs of one text are held out together, under the name of the first.
+    folds = [stories[texts.index(text)].name for text in texts]
     responses, repeats = _gather(list(by_name.values()), widths, progress).finish()
     masks = masks or {}
     labels = [masks[each].names() if each in masks else np.arange(width).astype(str) for each, width in widths.items()]
@@ -116,8 +111,7 @@ def story_benchmark(
         responses,
         name=name,
         context=np.repeat(list(by_name), lengths),
-        # Runs of one text are held out together.
-        folds=np.repeat([first_with[text] for text in texts], lengths) if len(first_with) >= FEWEST_FOLD_RUNS else None,
+        folds=np.repeat(folds, lengths) if len(set(folds)) >= FEWEST_FOLD_RUNS else None,
         subjects=np.repeat(list(widths), list(widths.values())),
         targets=Positions(np.concatenate(labels)),
         stimulus_of_row=scans.word_of_scan(),
@@ -127,6 +121,18 @@ def story_benchmark(
     return dataclasses.replace(
         benchmark, scans=scans, repeats=repeats, masks=masks, listing=Listing(np.concatenate(places))
     )
+
+
+def _sort_runs(runs: Iterable[Run]) -> tuple[dict[str, list[Run]], dict[str, int]]:
+    """The recordings of each story, and how many targets each subject has."""
+    by_name: dict[str, list[Run]] = {}
+    widths: dict[str, int] = {}
+    for run in map(_checked, runs):
+        by_name.setdefault(run.name, []).append(run)
+        _check_alike(run, by_name[run.name][0], widths.setdefault(run.subject, run.responses.shape[-1]))
+    if not by_name:
+        raise InputError("there are no runs")
+    return by_name, widths
 
 
 def _checked(run: Run) -> Run:
