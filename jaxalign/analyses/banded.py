@@ -11,13 +11,14 @@ import pandas as pd
 from jaxalign.datasets.benchmark import Benchmark, natural_codes
 from jaxalign.datasets.maps import write_maps
 from jaxalign.encoding import banded_scores
+from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.errors import InputError
 from jaxalign.files import write_json
 from jaxalign.io.write import write_csv
 from jaxalign.scoring import baselines
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.features import hidden_states, load_source, scored_layers
-from jaxalign.scoring.methods.fitting import enough_tested
+from jaxalign.scoring.fitting import enough_tested
 from jaxalign.scoring.protocols import Protocol
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.statistics import aggregate
@@ -43,7 +44,7 @@ class Shares:
             {"subject": subject, "space": space, "r": r, "simulated": self.benchmark.simulated}
             for subject in names
             for space, r in zip(
-                [*self.spaces, TOGETHER], aggregate.mean_present(values[:, subjects == subject], axis=1), strict=True
+                [*self.spaces, TOGETHER], mean_present(values[:, subjects == subject], axis=1), strict=True
             )
         ]
         return pd.DataFrame(rows)
@@ -83,8 +84,8 @@ def banded(
     Each of the protocol's `layers` is a space, and a source with several layers needs them to be named. With
     `baseline`, position and length (for a story, word rate and length) are one more.
     """
-    plan = plan_scoring(benchmark, protocol)
-    benchmark, protocol = plan.benchmark, plan.protocol
+    design = prepare(benchmark, protocol)
+    benchmark, protocol = design.benchmark, design.protocol
     if protocol.estimator != "ridge":
         raise InputError(f"banded ridge needs a protocol that fits ridge, and {protocol.name} does not")
     spaces: dict[str, np.ndarray] = {}
@@ -95,7 +96,8 @@ def banded(
         if not single and protocol.layers is None:
             raise InputError(f"{source.name} has {len(layers)} layers: name those that are spaces with --layers")
         layers = layers if single else scored_layers(source, protocol.layers)
-        for layer, features in zip(layers, hidden_states(source, plan, layers, cache, progress), strict=True):
+        states = hidden_states(source, benchmark, design.reading, layers, cache=cache, progress=progress)
+        for layer, features in zip(layers, states, strict=True):
             label = (name or source.name) + f" layer {layer}" * (not single)
             if spaces.setdefault(label, features) is not features:
                 raise InputError(f"two spaces are named {label!r}: give a dict of names and sources")
@@ -106,9 +108,14 @@ def banded(
 
     options: dict[str, Any] = {"alphas": protocol.alphas, "standardize": protocol.standardize, "progress": progress}
     by_part = []
-    for part in plan.parts:
-        responses, arrays = plan.of_part(part), [plan.at_rows(each[None], part)[0] for each in spaces.values()]
-        fit = banded_scores(arrays, responses, part.folds, part.groups, **options)
-        by_part.append(np.where(enough_tested(responses, part), np.concatenate([fit.r[None], fit.shares]), np.nan))
-    r, *shares = aggregate.by_target(plan.parts, by_part, len(benchmark.targets))
-    return Shares(benchmark, list(spaces), r, np.array(shares), {"spaces": records, **describe_data(plan)})
+    for target_set in design.target_sets:
+        responses, arrays = (
+            design.responses_of(target_set),
+            [design.features_at(each[None], target_set.rows)[0] for each in spaces.values()],
+        )
+        fit = banded_scores(arrays, responses, target_set.folds, target_set.groups, **options)
+        by_part.append(
+            np.where(enough_tested(responses, target_set), np.concatenate([fit.r[None], fit.shares]), np.nan)
+        )
+    r, *shares = aggregate.by_target(design.target_sets, by_part, len(benchmark.targets))
+    return Shares(benchmark, list(spaces), r, np.array(shares), {"spaces": records, **describe_data(design)})

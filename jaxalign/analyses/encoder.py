@@ -11,18 +11,18 @@ from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.scans import Scans
 from jaxalign.encoding import Weights, fit_ridge, ridge_scores
 from jaxalign.encoding.inputs import check_features, numbers
+from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.errors import InputError
 from jaxalign.files import read_fields, write_fields
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.load import load_model
 from jaxalign.readout.spacing import tidy
 from jaxalign.readout.tokens import check_texts
-from jaxalign.scoring.design import Plan, plan_scoring
-from jaxalign.scoring.features import hidden_states, load_source, read_out, scored_layers
+from jaxalign.scoring.design import Design, prepare
+from jaxalign.scoring.features import hidden_states, load_source, read_texts, scored_layers
 from jaxalign.scoring.folds.target_sets import row_groups
-from jaxalign.scoring.protocols import READ_OUT, Protocol
+from jaxalign.scoring.protocols import Protocol, Reading
 from jaxalign.scoring.record import describe_data, describe_source
-from jaxalign.scoring.statistics.aggregate import mean_present
 
 FORMAT_VERSION = 1
 
@@ -62,12 +62,12 @@ class Encoder:
         settings, layer = self.record["protocol"], self.layer
         if "bos" not in settings:
             model, settings, layer = _as_first_released(model, settings, layer)
-        protocol = Protocol(**{name: settings[name] for name in READ_OUT})
+        reading = Reading(**{field.name: settings[field.name] for field in dataclasses.fields(Reading)})
         if any(self.record[name] != value for name, value in describe_source(model).items() if name != "model"):
             raise InputError(f"{model.name} has other weights or another tokenizer than this encoder was fitted with")
-        texts = tidy(texts, protocol.joining)
+        texts = tidy(texts, reading.joining)
         groups = groups if self.record["shares_context"] else None
-        features = read_out(model, texts, groups, protocol, [layer], False, progress)
+        features = read_texts(model, texts, groups, reading, [layer], cache=False, progress=progress)
         return self.from_features(features[0], word_times=word_times, scan_times=scan_times)
 
     def from_features(self, features: Any, *, word_times: Any = None, scan_times: Any = None) -> np.ndarray:
@@ -128,36 +128,37 @@ def fit_encoder(
     progress: bool = True,
 ) -> Encoder:
     """Fits ridge to every row. Of the protocol's layers, it takes the one with the least error on left-out groups."""
-    plan = plan_scoring(benchmark, protocol)
-    benchmark, protocol = plan.benchmark, plan.protocol
+    design = prepare(benchmark, protocol)
+    benchmark, protocol = design.benchmark, design.protocol
     if protocol.estimator != "ridge" or protocol.test_groups:
         raise InputError("an encoder is fitted to every row, under a protocol that fits ridge and has no test groups")
     source = load_source(model, benchmark)
     layers = scored_layers(source, protocol.layers if protocol.headline_layer is None else [protocol.headline_layer])
-    rows = np.arange(len(plan.responses))
-    features = plan.at(hidden_states(source, plan, layers, cache, progress), rows)
+    rows = np.arange(len(design.responses))
+    states = hidden_states(source, benchmark, design.reading, layers, cache=cache, progress=progress)
+    features = design.features_at(states, rows)
     settings = ("alphas", "per_target", "equal_groups", "standardize")
     options: dict[str, Any] = {name: getattr(protocol, name) for name in settings} | {"progress": progress}
-    groups, best = _left_out_together(plan), 0
+    groups, best = _left_out_together(design), 0
     if len(layers) > 1:
-        errors = ridge_scores(features, plan.responses, [(rows, rows[:1])], groups, **options).inner_error
+        errors = ridge_scores(features, design.responses, [(rows, rows[:1])], groups, **options).inner_error
         assert errors is not None
         best = int(np.nan_to_num(mean_present(errors.reshape(len(layers), -1), axis=1), nan=np.inf).argmin())
-    fit = fit_ridge(features[best], plan.responses, groups, **options)
-    record = describe_source(source) | describe_data(plan)
+    fit = fit_ridge(features[best], design.responses, groups, **options)
+    record = describe_source(source) | describe_data(design)
     record["shares_context"] = benchmark.grouping(protocol.context) is not None
     single_words = np.mean([len(text.split()) == 1 for text in benchmark.stimuli]) > 0.9
     record["word_by_word"] = bool(record["shares_context"] and single_words)
     return Encoder(layers[best], fit.weights, fit.intercept, fit.alpha, benchmark.subjects, benchmark.targets, record)
 
 
-def _left_out_together(plan: Plan) -> np.ndarray | None:
+def _left_out_together(design: Design) -> np.ndarray | None:
     """[row]: the groups, if scoring holds them out whole, and otherwise the blocks that it uses instead."""
-    if plan.protocol.leave_out == "rows":
+    if design.protocol.leave_out == "rows":
         return None
-    groups = row_groups(plan.benchmark, plan.protocol)
-    if groups is not None and not any(part.contiguous for part in plan.parts):
+    groups = row_groups(design.benchmark, design.protocol.fold_grouping)
+    if groups is not None and not any(target_set.contiguous for target_set in design.target_sets):
         return groups
-    places = np.argsort(np.argsort(plan.benchmark.stimulus_of_row, kind="stable"))
-    shortest = min(len(part.rows) for part in plan.parts)
-    return places * plan.protocol.folds // shortest
+    places = np.argsort(np.argsort(design.benchmark.stimulus_of_row, kind="stable"))
+    shortest = min(len(target_set.rows) for target_set in design.target_sets)
+    return places * design.protocol.folds // shortest

@@ -14,18 +14,18 @@ from jaxalign.benchmarks.maps import maps_folder, result_maps
 from jaxalign.datasets.maps import write_maps
 from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
-from jaxalign.scoring.design import Plan
+from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import Source
 from jaxalign.scoring.identity import Names, extras, most_extras, variant_name
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.result import Result
-from jaxalign.scoring.score import score_plan
+from jaxalign.scoring.score import score_design
 
 
 def score_all(
     models: Sequence[str],
     features: Sequence[str],
-    plans: Sequence[Plan],
+    designs: Sequence[Design],
     folder: Path,
     *,
     changes: Mapping[str, Any],
@@ -35,30 +35,30 @@ def score_all(
 ) -> pd.DataFrame:
     """Checks all input first, then works with one model in memory at a time. Returns the folder's `scores.csv`.
 
-    `changes` are those that were made to the plans' protocols. `on_result` is called even if a result cannot be saved.
+    `changes` are those that were made to their protocols. `on_result` is called even if a result cannot be saved.
     """
     for name in models[0 if features else 1 :]:
         check_model_name(name)
-    for name, benchmark in itertools.product(features[1:], {plan.benchmark for plan in plans}):
+    for name, benchmark in itertools.product(features[1:], {design.benchmark for design in designs}):
         load_features(name, benchmark)
 
     added = 0
     try:
         for name in [*features, *models]:
             model = None if name in features else load_model(name)
-            for plan in plans:
-                source = model or load_features(name, plan.benchmark)
+            for design in designs:
+                source = model or load_features(name, design.benchmark)
                 prepare_folder(folder)
-                path = file_of(folder, describe_source(source) | describe_data(plan))
+                path = file_of(folder, describe_source(source) | describe_data(design))
                 # Another job with the same identity waits, and then builds on this one's result.
                 with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
                     stored = Result.load(path) if path.exists() else None
-                    result, maps = _score(source, plan, stored, changes, cache, progress), []
+                    result, maps = _score(source, design, stored, changes, cache, progress), []
                     try:
                         result = add_result(folder, result)
                         added += 1
                         names = Names(result.model, result.benchmark, result.protocol)
-                        maps = write_maps(plan.benchmark, result_maps(result), maps_folder(folder, names))
+                        maps = write_maps(design.benchmark, result_maps(result), maps_folder(folder, names))
                     finally:
                         on_result(result, maps)
             del model, source
@@ -69,17 +69,17 @@ def score_all(
 
 
 def _score(
-    source: Source, plan: Plan, stored: Result | None, changes: Mapping[str, Any], cache: bool, progress: bool
+    source: Source, design: Design, stored: Result | None, changes: Mapping[str, Any], cache: bool, progress: bool
 ) -> Result:
-    """A result that holds all that the plan asks for, and all that the `stored` one of the same identity holds."""
+    """A result that holds all that the design asks for, and all that the `stored` one of the same identity holds."""
     if stored is None:
-        result = score_plan(source, plan, cache=cache, progress=progress)
-        return dataclasses.replace(result, protocol=variant_name(plan.protocol, changes))
-    wanted = most_extras(stored.record["protocol"], vars(plan.protocol))
+        result = score_design(source, design, cache=cache, progress=progress)
+        return dataclasses.replace(result, protocol=variant_name(design.protocol, changes))
+    wanted = most_extras(stored.record["protocol"], vars(design.protocol))
     if cache and wanted == extras(stored.record["protocol"]):
         # It has been asked for here, so an experiment that gathered it must not take it away.
         stored.record.pop("gathered", None)
         return stored
-    plan = dataclasses.replace(plan, protocol=dataclasses.replace(plan.protocol, **wanted))
-    result = score_plan(source, plan, cache=cache, progress=progress)
+    design = dataclasses.replace(design, protocol=dataclasses.replace(design.protocol, **wanted))
+    result = score_design(source, design, cache=cache, progress=progress)
     return dataclasses.replace(result, benchmark=stored.benchmark, protocol=stored.protocol)

@@ -25,10 +25,10 @@ def run(values: flags.FlagValues) -> None:
     settings = "language", "headline_layer", "ceiling", "gains", "permutations", "per_target", "test_groups"
     changes = data.changes(values, *settings)
 
-    from jaxalign.scoring.design import plan_all
+    from jaxalign.benchmarks.designs import prepare_all
 
     # All input is checked before JAX is imported.
-    plans = plan_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
+    plans = prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
 
     from jaxalign.benchmarks.sweep import score_all
     from jaxalign.report.layers import plot_layers

@@ -21,10 +21,10 @@ from jaxalign.files import write_json
 from jaxalign.models.interface import LanguageModel
 from jaxalign.readout.perplexity import text_likelihood
 from jaxalign.readout.wikitext import load_text
-from jaxalign.scoring.design import Plan, plan_scoring
+from jaxalign.scoring.design import Design, prepare
 from jaxalign.scoring.identity import extras, panel_key
 from jaxalign.scoring.record import describe_data
-from jaxalign.scoring.score import score_plan
+from jaxalign.scoring.score import score_design
 
 _GRAMMAR_SENTENCES = 500
 _PROBE_SENTENCES = 200
@@ -57,12 +57,12 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
         for protocol in config.protocols:
             measure = Measure("score", f"{entry.name}, {protocol.name}", None, benchmark=entry.name)
             if benchmark:
-                plan = plan_scoring(benchmark, protocol)
-                described = describe_data(plan)
+                design = prepare(benchmark, protocol)
+                described = describe_data(design)
                 identity = key("score", panel_key(described), extras(described["protocol"]))
                 if twin := next((each for each in measures if each.key == identity), None):
                     raise InputError(f"the benchmarks {twin.benchmark} and {entry.name} hold the same data")
-                measure = dataclasses.replace(measure, key=identity, write=functools.partial(_score, plan, progress))
+                measure = dataclasses.replace(measure, key=identity, write=functools.partial(_score, design, progress))
             measures.append(measure)
     if config.initialisation:
         sentences = _probe_sentences(loaded) if len(loaded) == len(config.benchmarks) else []
@@ -98,8 +98,8 @@ def _probe_sentences(benchmarks: list[Benchmark]) -> list[str]:
     return distinct[:: -(-len(distinct) // _PROBE_SENTENCES)]
 
 
-def _score(plan: Plan, progress: bool, model: LanguageModel, path: Path) -> None:
-    score_plan(model, plan, progress=progress).save(path)
+def _score(design: Design, progress: bool, model: LanguageModel, path: Path) -> None:
+    score_design(model, design, progress=progress).save(path)
 
 
 def _write_perplexity(text: str, context: int | None, progress: bool, model: LanguageModel, path: Path) -> None:

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 
+import lazy_loader
 import numpy as np
+import scipy
 
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.words import places_in, places_in_sentence
 from jaxalign.errors import unknown
 from jaxalign.readout.tokens import rows_by_group
-from jaxalign.scoring.folds.target_sets import Part
+from jaxalign.scoring.folds.target_sets import TargetSet
+
+wordfreq = lazy_loader.load("wordfreq")  # slow to import, and only reading times need it
 
 POSITION_AND_LENGTH = "position and length"
 WORD_PROPERTIES = "length, frequency and position"
 WORD_RATE = "word rate and length"
+SAME_CONTEXT = "same context"
 CONTENT_FREE = "content-free control"
 SPILL_OVER = 2  # earlier words that may still slow the reading of this one
 
@@ -42,16 +47,12 @@ def simplest(benchmark: Benchmark) -> tuple[str, np.ndarray]:
 
 
 def check_language(language: str) -> None:
-    import wordfreq
-
     if language not in wordfreq.available_languages():
         raise unknown("language", language, sorted(wordfreq.available_languages()))
 
 
 def word_properties(benchmark: Benchmark, language: str) -> np.ndarray:
     """[stimulus, column]: length and log frequency with spill-over, and the place in the text and in the sentence."""
-    import wordfreq
-
     own = np.array([(len(text.strip()), wordfreq.zipf_frequency(text, language)) for text in benchmark.stimuli])
     in_text, in_sentence = places_in_context(benchmark), places_in_sentence(benchmark)
     positions = [in_text, np.log1p(in_text), in_sentence, in_sentence == 0, np.append(in_sentence[1:], 0) == 0]
@@ -77,28 +78,26 @@ def with_spill_over(values: np.ndarray, benchmark: Benchmark) -> np.ndarray:
     return np.concatenate(list(lagged), axis=1)
 
 
-def folds_cut_contexts(benchmark: Benchmark, parts: Sequence[Part]) -> bool:
+def folds_cut_contexts(benchmark: Benchmark, target_sets: Sequence[TargetSet]) -> bool:
     """Whether test rows have training rows as neighbours in their text. Contiguous blocks keep a gap between them."""
     if (contexts := benchmark.grouping("context")) is None:
         return False
     of_row = contexts[benchmark.stimulus_of_row]
     return any(
-        np.isin(of_row[part.rows[test]], of_row[part.rows[train]]).any()
-        for part in parts
-        if not part.contiguous
-        for train, test in part.folds
+        np.isin(of_row[target_set.rows[test]], of_row[target_set.rows[train]]).any()
+        for target_set in target_sets
+        if not target_set.contiguous
+        for train, test in target_set.folds
     )
 
 
-def content_free(benchmark: Benchmark, part: Part) -> np.ndarray:
+def content_free(benchmark: Benchmark, target_set: TargetSet) -> np.ndarray:
     """[width, row, row]: OASM (Feghhi et al. 2024), an identity matrix smoothed inside each context group."""
-    from scipy.ndimage import gaussian_filter1d
-
-    stimuli, contexts = benchmark.stimulus_of_row[part.rows], benchmark.grouping("context")
+    stimuli, contexts = benchmark.stimulus_of_row[target_set.rows], benchmark.grouping("context")
     assert contexts is not None
     features = np.zeros((len(_SMOOTHING_WIDTHS), len(stimuli), len(stimuli)), np.float32)
     for members in map(np.array, rows_by_group(contexts[stimuli], len(stimuli))):
         rows = members[np.argsort(stimuli[members])]
         for layer, width in zip(features, _SMOOTHING_WIDTHS, strict=True):
-            layer[np.ix_(rows, rows)] = gaussian_filter1d(np.eye(len(rows)), width, axis=1)
+            layer[np.ix_(rows, rows)] = scipy.ndimage.gaussian_filter1d(np.eye(len(rows)), width, axis=1)
     return features

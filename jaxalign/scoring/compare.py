@@ -38,8 +38,18 @@ def compare(
 ) -> Comparison:
     """Compares two models over the same draws of subjects and groups.
 
-    `of` is "r" for the headline scores, "gain" for what the nested layers add to the baseline, or "surprisal" for
-    what surprisal adds. With `relative`, `margin` is a share of the reference's value, whose own uncertainty counts.
+    Args:
+        result, reference: scored on the same data and folds.
+        margin: the largest difference that counts as none, for the verdicts `equivalent` and `not_worse`.
+        relative: the margin is a share of the reference's value, whose own uncertainty then counts.
+        of: "r" for the headline scores, "gain" for what the nested layers add to the baseline, or "surprisal".
+
+    Example:
+        >>> import jaxalign
+        >>> first, second = (jaxalign.score(name, "simulated") for name in ("tiny-gpt2", "untrained-hf:tiny-gpt2"))
+        >>> comparison = jaxalign.compare(first, second, margin=0.5)
+        >>> comparison.measure, comparison.equivalent
+        ('headline r', True)
     """
     if margin is not None and not 0 < margin < np.inf:
         raise InputError(f"the margin must be a positive number, not {margin}")

@@ -1,9 +1,13 @@
-"""The half of scoring that needs no model: settings, responses and folds."""
+"""The first stage of scoring, which needs no model: the settings, the responses, the folds and the baselines.
+
+It checks the data against the protocol, and imports no JAX, so that bad input is refused at once.
+"""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,90 +15,131 @@ from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.by_name import load_benchmark
 from jaxalign.datasets.words import places_in_sentence
 from jaxalign.encoding.inputs import check_cohorts
-from jaxalign.encoding.responses import Responses, blocks, gaps_of, take
+from jaxalign.encoding.nan_statistics import mean_present
+from jaxalign.encoding.responses import Responses, blocks, gaps_of
+from jaxalign.encoding.similarity import check_shape
 from jaxalign.errors import InputError
 from jaxalign.readout.spacing import tidy
-from jaxalign.scoring.baselines import check_language
-from jaxalign.scoring.folds.assign import plan_parts
-from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, Part
-from jaxalign.scoring.protocols import Protocol, get_protocol
+from jaxalign.scoring import baselines
+from jaxalign.scoring.folds.cells import with_cells
+from jaxalign.scoring.folds.coverage import Coverage, coverages
+from jaxalign.scoring.folds.grouped import grouped_folds
+from jaxalign.scoring.folds.splitters import by_splitter
+from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, FoldedData, TargetSet, row_groups
+from jaxalign.scoring.protocols import Fitting, Folding, Protocol, Reading, Summarising, get_protocol
 from jaxalign.scoring.published import adapt
-from jaxalign.scoring.statistics.aggregate import mean_present
+
+Value = TypeVar("Value")
+
+_FEWEST_GROUPS_TO_DRAW = 5
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """All of a scoring job that does not depend on the model. Making one checks the data against the protocol."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Design(FoldedData):
+    """All of a scoring job that depends on no model. One serves any number of them."""
 
-    benchmark: Benchmark
     protocol: Protocol  # with the settings for this benchmark
-    responses: Responses  # [row, target], as they are fitted
-    parts: list[Part]
-    readers: np.ndarray | None = None  # [row, reader], where `responses` is their mean
+    _made: dict[Callable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
-    def of_part(self, part: Part) -> Responses:
-        return take(self.responses, part.rows, part.targets)
+    @property
+    def reading(self) -> Reading:
+        return self.protocol.only(Reading)
 
-    def at_rows(self, features: np.ndarray, part: Part) -> np.ndarray:
-        return self.at(features, part.rows)
+    @property
+    def fitting(self) -> Fitting:
+        return self.protocol.only(Fitting)
 
-    def at(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """From [layer, stimulus, unit] to response rows, without a copy when that is all of them."""
-        if self.benchmark.scans:
-            features = self.benchmark.scans.resample(features)
-        else:
-            rows = self.benchmark.stimulus_of_row[rows]
-        return features if np.array_equal(rows, np.arange(features.shape[1])) else features[:, rows]
+    @property
+    def summarising(self) -> Summarising:
+        return self.protocol.only(Summarising)
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, np.ndarray]:
+        """[stimulus, column] features by name. The last is the strongest, which a model must add to."""
+        columns = dict([baselines.simplest(self.benchmark)])
+        if self.benchmark.reading_times and self.protocol.fits_gains:
+            columns[baselines.WORD_PROPERTIES] = baselines.word_properties(self.benchmark, self.protocol.language)
+        return columns
+
+    def once(self, make: Callable[..., Value], **options: Any) -> Value:
+        """`make(design, **options)`, kept for the next model: the baselines' fits and the ceiling are made so."""
+        if make not in self._made:
+            self._made[make] = make(self, **options)
+        return self._made[make]
 
 
-def plan_scoring(benchmark: Benchmark | str | Path, protocol: Protocol | str = "grouped") -> Plan:
+def prepare(benchmark: Benchmark | str | Path, protocol: Protocol | str = "grouped") -> Design:
     benchmark = benchmark if isinstance(benchmark, Benchmark) else load_benchmark(benchmark)
-    protocol = _for_scans(adapt(get_protocol(protocol), benchmark), benchmark)
-    benchmark.grouping(protocol.context)
-    tidied = tidy(benchmark.stimuli, protocol.joining)
-    if tidied != benchmark.stimuli:
+    protocol = _settled(adapt(get_protocol(protocol), benchmark), benchmark)
+    if (tidied := tidy(benchmark.stimuli, protocol.joining)) != benchmark.stimuli:
         benchmark = dataclasses.replace(benchmark, stimuli=tidied)
     responses = benchmark.log_times() if benchmark.reading_times and protocol.log_times else benchmark.responses
-    if not any((np.fmax.reduce(each, axis=0) > np.fmin.reduce(each, axis=0)).any() for _, each in blocks(responses)):
-        raise InputError(f"the responses of {benchmark.name} are constant, so nothing can correlate with them")
+    _check(benchmark, responses, protocol)
     if protocol.estimator == "surprisal":
-        return _plan_mean_reader(benchmark, protocol, np.asarray(responses))
-    if not protocol.metric and (protocol.equal_groups or not isinstance(responses, np.ndarray)):
-        check_cohorts(gaps_of(responses))
-    if benchmark.reading_times and protocol.fits_gains:
-        check_language(protocol.language)
-    return Plan(benchmark, protocol, responses, plan_parts(benchmark, responses, protocol))
+        return _for_the_mean_reader(benchmark, np.asarray(responses), protocol)
+
+    target_sets = list(_target_sets(benchmark, responses, protocol))
+    if not target_sets:
+        complete = ", and targets with none missing" if protocol.complete_targets else ""
+        raise InputError(
+            f"{benchmark.name} has too few responses: {protocol.folds} folds need at least "
+            f"{protocol.folds * FEWEST_TEST_ROWS} rows for a subject{complete}"
+        )
+    if protocol.resamples or protocol.is_similarity:
+        target_sets = with_cells(target_sets, _groups_to_draw(benchmark, target_sets, protocol), responses.shape[1])
+    return Design(benchmark, responses, target_sets, None, protocol)
 
 
-def plan_all(
-    benchmarks: Sequence[str],
-    protocols: Sequence[str],
-    columns: Mapping[str, Any],
-    changes: Mapping[str, Any],
-    progress: bool,
-) -> list[Plan]:
-    """`columns` describes any tables among the benchmarks, and `changes` are made to each protocol."""
-    if not (benchmarks and protocols):
-        raise InputError("scoring needs at least one benchmark and protocol")
-    chosen = [dataclasses.replace(get_protocol(name), **changes) for name in protocols]
-    loaded = [load_benchmark(name, progress=progress, **columns) for name in benchmarks]
-    return [plan_scoring(benchmark, protocol) for benchmark in loaded for protocol in chosen]
-
-
-def _for_scans(protocol: Protocol, benchmark: Benchmark) -> Protocol:
-    """Settles what depends on whether the rows are scans of stories."""
+def _settled(protocol: Protocol, benchmark: Benchmark) -> Protocol:
+    """With the defaults that depend on whether the rows are scans of stories."""
     stories = benchmark.scans is not None
     if stories and protocol.original:
         raise InputError(f"{protocol.name} has no settings for scans of stories: use grouped")
-    per_target = stories and protocol.estimator == "ridge" if protocol.per_target is None else protocol.per_target
-    equal_groups = stories and per_target if protocol.equal_groups is None else protocol.equal_groups
-    runs = len(np.unique(benchmark.groupings["fold"])) if stories and "fold" in benchmark.groupings else protocol.folds
-    return dataclasses.replace(
-        protocol, per_target=per_target, equal_groups=equal_groups, folds=min(protocol.folds, runs)
-    )
+    per_target, equal_groups, folds = protocol.per_target, protocol.equal_groups, protocol.folds
+    if per_target is None:
+        per_target = stories and protocol.estimator == "ridge"
+    if equal_groups is None:
+        equal_groups = stories and per_target
+    if stories and "fold" in benchmark.groupings:
+        folds = min(folds, len(np.unique(benchmark.groupings["fold"])))
+    return dataclasses.replace(protocol, per_target=per_target, equal_groups=equal_groups, folds=folds)
 
 
-def _plan_mean_reader(benchmark: Benchmark, protocol: Protocol, readers: np.ndarray) -> Plan:
+def _check(benchmark: Benchmark, responses: Responses, protocol: Protocol) -> None:
+    benchmark.grouping(protocol.context)
+    if not any((np.fmax.reduce(each, axis=0) > np.fmin.reduce(each, axis=0)).any() for _, each in blocks(responses)):
+        raise InputError(f"the responses of {benchmark.name} are constant, so nothing can correlate with them")
+    if protocol.estimator in ("ridge", "ols") and (protocol.equal_groups or not isinstance(responses, np.ndarray)):
+        check_cohorts(gaps_of(responses))
+    if benchmark.reading_times and protocol.fits_gains:
+        baselines.check_language(protocol.language)
+
+
+def _target_sets(benchmark: Benchmark, responses: Responses, protocol: Protocol) -> Iterator[TargetSet]:
+    folding = protocol.only(Folding)
+    for coverage in coverages(benchmark, responses, folding):
+        if protocol.is_similarity:
+            found = list(_whole_subjects(coverage, protocol.estimator))
+        elif folding.splitter == "groups":
+            found = grouped_folds(benchmark, responses, coverage, folding)
+        else:
+            found = list(by_splitter(benchmark, coverage, folding))
+        yield from (dataclasses.replace(each, experiment=coverage.experiment) for each in found)
+
+
+def _whole_subjects(coverage: Coverage, metric: Any) -> Iterator[TargetSet]:
+    """For measures that fit nothing: all of a subject's rows, with the targets that have no gap in them."""
+    for cohorts in coverage.by_subject():
+        seen = coverage.seen(cohorts)
+        complete = cohorts[coverage.present[np.ix_(seen, cohorts)].all(axis=0)]
+        if not len(complete):
+            subject = str(coverage.subjects[cohorts[0]])
+            raise InputError(f"{metric} needs targets without gaps, and subject {subject!r} has none")
+        check_shape(metric, seen.sum(), len(coverage.targets(complete)))
+        yield _all_tested(coverage.rows[seen], coverage.targets(complete))
+
+
+def _for_the_mean_reader(benchmark: Benchmark, readers: np.ndarray, protocol: Protocol) -> Design:
     """One target and one test set: the mean time for every word that does not start a sentence."""
     if 1 < len(np.unique(benchmark.subjects)) < len(benchmark.subjects):
         raise InputError(f"{protocol.name} averages over readers, so it takes one response column at a time")
@@ -106,6 +151,19 @@ def _plan_mean_reader(benchmark: Benchmark, protocol: Protocol, readers: np.ndar
             "each word and a context column"
         )
     name = np.array(["mean of readers"])
-    part = Part(rows, np.arange(1), [(np.arange(0), np.arange(len(rows)))], np.zeros(len(rows), int))
     averaged = dataclasses.replace(benchmark, responses=means, subjects=name, targets=name)
-    return Plan(averaged, protocol, means, [part], readers)
+    return Design(averaged, means, [_all_tested(rows, np.arange(1))], readers, protocol)
+
+
+def _all_tested(rows: np.ndarray, targets: np.ndarray) -> TargetSet:
+    places = np.arange(len(rows))
+    return TargetSet(rows, targets, [(places[:0], places)], places)
+
+
+def _groups_to_draw(benchmark: Benchmark, target_sets: list[TargetSet], protocol: Protocol) -> np.ndarray | None:
+    """[row] codes. None where the test rows have too few groups to draw from, so that stretches are drawn instead."""
+    groups = row_groups(benchmark, protocol.fold_grouping)
+    if groups is None or not (benchmark.scans or protocol.test_groups or protocol.is_similarity):
+        return groups
+    tested = np.concatenate([rows for each in target_sets for rows in each.tested_rows])
+    return groups if len(np.unique(groups[tested])) >= _FEWEST_GROUPS_TO_DRAW else None

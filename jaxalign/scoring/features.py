@@ -1,5 +1,6 @@
-"""A model's features and surprisal for a benchmark's stimuli, read out as the protocol says."""
+"""The second stage of scoring: a model's features and surprisal for a benchmark's stimuli."""
 
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,55 @@ from jaxalign.readout.spacing import choose_joining
 from jaxalign.readout.surprisal import surprisal
 from jaxalign.readout.tokens import tokenize_joined
 from jaxalign.readout.windows import Window
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.protocols import READ_OUT, Protocol
+from jaxalign.scoring.design import Design
+from jaxalign.scoring.protocols import Reading
+from jaxalign.scoring.published import declared_layer
 
 Source = LanguageModel | Features
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFeatures:
+    layers: list[int]
+    states: np.ndarray  # [layer, stimulus, unit]
+    headline: int | None  # the layer to report; None if each fold chooses its own
+    surprisal: np.ndarray | None  # [stimulus] bits, where the design needs them
+
+    @property
+    def headline_candidates(self) -> np.ndarray:
+        """The states of the layers that the headline score may use."""
+        return self.states if self.headline is None else self.states[[self.layers.index(self.headline)]]
+
+
+def read_out(source: Source, design: Design, cache: bool, progress: bool) -> ModelFeatures:
+    benchmark, reading, options = design.benchmark, design.reading, {"cache": cache, "progress": progress}
+    if design.fitting.estimator == "surprisal":
+        if isinstance(source, Features) or not source.causal:
+            fault = "so it needs a model" if isinstance(source, Features) else f"and {source.name} is a masked model"
+            raise InputError(f"{design.protocol.name} scores reading times by surprisal, {fault}")
+        bits = word_surprisal(source, benchmark, reading, plain=True, **options)
+        return ModelFeatures([], np.zeros((0, len(bits), 0)), source.depth, bits)
+
+    layers = scored_layers(source, reading.layers)
+    headline = _headline_layer(source, design, layers)
+    states = hidden_states(source, benchmark, reading, layers, **options)
+    if benchmark.reading_times and design.protocol.fits_gains and not isinstance(source, Features) and source.causal:
+        return ModelFeatures(
+            layers, states, headline, word_surprisal(source, benchmark, reading, plain=False, **options)
+        )
+    return ModelFeatures(layers, states, headline, None)
+
+
+def _headline_layer(source: Source, design: Design, layers: list[int]) -> int | None:
+    if design.reading.headline_layer is not None:
+        (layer,) = scored_layers(source, [design.reading.headline_layer])
+        if layer not in layers:
+            raise InputError(f"the headline layer, {layer}, is not among the layers that are scored")
+        return layer
+    if design.protocol.nested:
+        return None
+    declared = declared_layer(design.protocol.original, design.benchmark.name, source.name, source.depth, source.causal)
+    return declared if declared in layers else layers[-1]
 
 
 def is_features(source: Any) -> bool:
@@ -47,54 +93,45 @@ def load_source(source: Any, benchmark: Benchmark) -> Source:
 def scored_layers(source: Source, layers: Iterable[int] | None) -> list[int]:
     if not isinstance(source, Features):
         return sorted(set(choose_layers(source, layers)))
-    chosen = source.layers if layers is None else [layer + (source.depth + 1) * (layer < 0) for layer in layers]
+    chosen = source.layers if layers is None else [layer + source.depth + 1 if layer < 0 else layer for layer in layers]
     if not chosen or not set(chosen) <= set(source.layers):
         raise InputError(f"{source.name} has the layers {source.layers}, not {layers}")
     return sorted(set(chosen))
 
 
-def hidden_states(source: Source, plan: Plan, layers: list[int], cache: bool, progress: bool) -> np.ndarray:
-    """[layer, stimulus, unit]."""
-    if isinstance(source, Features):
-        return (
-            source.values if layers == source.layers else source.values[[source.layers.index(each) for each in layers]]
-        )
-    groups = plan.benchmark.grouping(plan.protocol.context)
-    return read_out(source, plan.benchmark.stimuli, groups, plan.protocol, layers, cache, progress)
-
-
-def read_out(
-    model: LanguageModel,
-    texts: list[str],
-    groups: Any,
-    protocol: Protocol,
-    layers: list[int],
-    cache: bool,
-    progress: bool,
+def hidden_states(
+    source: Source, benchmark: Benchmark, reading: Reading, layers: list[int], **options: bool
 ) -> np.ndarray:
-    options = {name: getattr(protocol, name) for name in READ_OUT if name != "window"}
-    context = _window(model, protocol)
-    return extract(model, texts, groups, layers=layers, context=context, cache=cache, progress=progress, **options)
+    """[layer, stimulus, unit]. The `options` are `cache` and `progress`."""
+    if not isinstance(source, Features):
+        return read_texts(source, benchmark.stimuli, benchmark.grouping(reading.context), reading, layers, **options)
+    if layers == source.layers:
+        return source.values
+    return source.values[[source.layers.index(layer) for layer in layers]]
 
 
-def word_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) -> np.ndarray:
-    """[stimulus] bits. Brain-Score's are plain sums over tokens, with no start token."""
-    if isinstance(model, Features):
-        raise InputError(f"{plan.protocol.name} scores reading times by surprisal, so it needs a model")
-    if not model.causal:
-        raise InputError(f"{plan.protocol.name} scores reading times by surprisal, and {model.name} is a masked model")
-    words, groups = plan.benchmark.stimuli, plan.benchmark.grouping(plan.protocol.context)
-    plain, context, stride = plan.protocol.estimator == "surprisal", _window(model, plan.protocol), plan.protocol.stride
-    joining = "written" if choose_joining(plan.protocol.joining, plan.protocol.bos) == "written" else "space"
+def read_texts(
+    model: LanguageModel, texts: list[str], groups: Any, reading: Reading, layers: list[int], **options: bool
+) -> np.ndarray:
+    names = "bos", "joining", "stride", "closing_token", "pooling", "final_norm"
+    settings = {name: getattr(reading, name) for name in names} | options
+    return extract(model, texts, groups, layers=layers, context=_window(model, reading), **settings)
+
+
+def word_surprisal(
+    model: LanguageModel, benchmark: Benchmark, reading: Reading, *, plain: bool, cache: bool, progress: bool
+) -> np.ndarray:
+    """[stimulus] bits. Brain-Score's are `plain` sums over tokens, with no start token."""
+    words, groups = benchmark.stimuli, benchmark.grouping(reading.context)
+    context, stride = _window(model, reading), reading.stride
+    joining = "written" if choose_joining(reading.joining, reading.bos) == "written" else "space"
 
     def compute() -> np.ndarray:
         if plain and stride == 1 and joining == "space":
             return _surprisal_word_by_word(model, words, groups, context, progress)
         corrected = not plain and bool(model.tokenizer.word_openers)
-        options: dict[str, Any] = {"joining": joining, "context": context, "stride": stride}
-        return surprisal(
-            model, words, groups, bos=not plain, boundary_correction=corrected, progress=progress, **options
-        )
+        options: dict[str, Any] = {"joining": joining, "context": context, "stride": stride, "progress": progress}
+        return surprisal(model, words, groups, bos=not plain, boundary_correction=corrected, **options)
 
     if not cache:
         return compute()
@@ -102,8 +139,8 @@ def word_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) -> np
     return cached("surprisal", digest(*sources, words, groups, plain, joining, context, stride), compute)
 
 
-def _window(model: LanguageModel, protocol: Protocol) -> int:
-    return min(protocol.window or model.context, model.context)
+def _window(model: LanguageModel, reading: Reading) -> int:
+    return min(reading.window or model.context, model.context)
 
 
 def _surprisal_word_by_word(

@@ -1,28 +1,32 @@
-"""A protocol is a value: every choice that scoring makes."""
+"""A protocol is a value: every choice that scoring makes. Each stage has a class for the choices that it needs."""
 
 import dataclasses
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar
 
 from jaxalign.errors import InputError, unknown
-from jaxalign.readout.spacing import JOININGS
+from jaxalign.settings import settings
 
 SIMILARITIES: tuple[Any, ...] = ("rsa", "cka", "cka-debiased")
-READ_OUT = ("bos", "joining", "window", "stride", "closing_token", "pooling", "final_norm")
-_PUBLISHED = ("hosseini2022", "brainscore", "brainscore-shuffle")
+FEWEST_FOLDS = 3  # one to test on, and two to choose the penalty between
+
+Stage = TypeVar("Stage", bound="Reading | Folding | Fitting | Summarising")
 
 
 @dataclasses.dataclass(frozen=True)
-class Protocol:
-    """The defaults are `grouped`. Make a variant with `dataclasses.replace` or `Protocol(name=..., ...)`."""
-
+class _Naming:
     name: str = "grouped"
-    original: str | None = None  # the published protocol whose settings for each benchmark apply: see `published.py`
+    # The published protocol whose settings for each benchmark apply: see `published.py`.
+    original: Literal["hosseini2022", "brainscore", "brainscore-shuffle"] | None = None
     pinned: tuple[str, ...] = ()  # fields that keep their value even where it is the original's general one
 
-    # Read-out: see `jaxalign.extract`.
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How a model reads the stimuli: see `jaxalign.extract`."""
+
     context: str | None = "context"  # the grouping that is read as one text; None for each row alone
     bos: bool = True
-    joining: str | None = None  # by default "written", or "space" without `bos`
+    joining: Literal["written", "space", "separate", "brainscore"] | None = None  # "written", or "space" without `bos`
     window: int | None = None  # at most this many tokens, and never more than the model's limit
     stride: int | None = None
     closing_token: bool = True
@@ -31,22 +35,28 @@ class Protocol:
     layers: tuple[int, ...] | None = None
     headline_layer: int | None = None  # by default the nested choice, or else the layer that the original declares
 
-    # Responses.
-    log_times: bool = True  # reading times are filtered and logged
+
+@dataclasses.dataclass(frozen=True)
+class Folding:
+    """Which responses are used, and which are held out together."""
+
     complete_targets: bool = False  # drop a target from an experiment if any of its responses there is missing
     excluded_subjects: tuple[str, ...] = ()
-
-    # Folds. "groups" is described in `folds.py`; the others are scikit-learn's splitters, shuffled.
+    # "groups" is described in `folds/grouped.py`; the others are scikit-learn's splitters, shuffled.
     splitter: Literal["groups", "GroupKFold", "KFold", "StratifiedKFold", "ShuffleSplit"] = "groups"
     folds: int = 5
-    seed: int = 0
+    seed: int = 0  # also of the bootstrap and the permutations
     fold_grouping: str = "fold"  # what is held out together; for StratifiedKFold, the strata
     test_groups: tuple[str, ...] = ()  # labels of groups that are the one test set, in place of folds
-    gap: int = 10  # the most rows dropped on each side of a contiguous test block
+    gap: int = 10  # rows dropped on each side of a contiguous test block, unless the responses run on for longer
     split_by: str | None = None  # rows with one value here join every side that any of them is on, so sides overlap
 
-    # Estimator: see `jaxalign.ridge_scores`. "surprisal" fits nothing: it is |r| of surprisal with the mean time.
-    # Nor do the measures of similarity.
+
+@dataclasses.dataclass(frozen=True)
+class Fitting:
+    """How features are set against responses: see `jaxalign.ridge_scores`."""
+
+    # "surprisal" fits nothing: it is |r| of surprisal with the mean time. Nor do the measures of similarity.
     estimator: Literal["ridge", "ols", "surprisal", "rsa", "cka", "cka-debiased"] = "ridge"
     alphas: tuple[float, ...] | None = None
     standardize: bool = True
@@ -55,49 +65,77 @@ class Protocol:
     leave_out: Literal["groups", "rows"] = "groups"  # when choosing the penalty
     zero_if_constant: bool = False  # a constant target or prediction scores 0 instead of being left out
 
+    @property
+    def is_similarity(self) -> bool:
+        return self.estimator in SIMILARITIES
+
+
+@dataclasses.dataclass(frozen=True)
+class Summarising:
+    """How r for each fold and target becomes one score, with an interval and a ceiling."""
+
     # "subjects": mean over folds, then experiments; median over a subject's targets, then over subjects.
     # "pooled": median over all targets; mean over folds, then experiments.
     aggregation: Literal["subjects", "pooled"] = "subjects"
     resamples: int = 1000  # of the bootstrap, which needs the "subjects" aggregation; 0 for no intervals
-
-    # Ceiling. None: where the original protocol has one; without an original, where the data allow one.
-    ceiling: bool | None = None
+    ceiling: bool | None = None  # None: where the original has one; without an original, where the data allow one
     published_ceilings: tuple[float, ...] = ()  # used in place of an estimate: one, or one for each experiment
     normalisation: Literal["score", "targets"] = "score"  # what is divided by its ceiling
     clip: bool = False  # keep normalised scores within 0 and 1
     spread: Literal["mad", "deviation"] = "mad"  # of the subjects' normalised scores
 
-    # Statistics.
+
+@settings
+class Protocol(Summarising, Fitting, Folding, Reading, _Naming):
+    """Every choice that scoring makes. The defaults are those of `grouped`.
+
+    Args:
+        name: the label of its results.
+        context, bos, joining, window, stride, closing_token, pooling, final_norm: how the model reads, as in `extract`.
+        layers, headline_layer: the layers to score, and one to report in place of each fold's own choice.
+        complete_targets, excluded_subjects, log_times: which responses are used, and whether times are logged.
+        splitter, folds, seed, fold_grouping, test_groups, gap, split_by: what is held out.
+        estimator, alphas, standardize, per_target, equal_groups, leave_out, zero_if_constant: what is fitted.
+        aggregation, resamples: how targets and subjects are combined, and the bootstrap's draws.
+        ceiling, published_ceilings, normalisation, clip, spread: the noise ceiling, and scores as shares of it.
+        gains, language, permutations: what the model adds to the baseline, and p-values.
+        original, pinned: the published protocol that this is a variant of, and fields that it may not adapt.
+
+    Example:
+        >>> import dataclasses, jaxalign
+        >>> protocol = jaxalign.Protocol(name="mean-pooled", pooling="mean")
+        >>> dataclasses.replace(protocol, folds=10).pooling
+        'mean'
+    """
+
+    log_times: bool = True  # reading times are filtered and logged
     gains: bool = True  # what the nested layer, and for reading times surprisal, adds to the baselines
     language: str = "en"  # of the word frequencies in the reading-time baseline
     permutations: int = 0  # for the p-values of the headline score's targets
 
     def __post_init__(self) -> None:
-        for field, kind in get_type_hints(Protocol).items():
-            if get_origin(kind) is Literal and getattr(self, field) not in get_args(kind):
-                raise unknown(field, str(getattr(self, field)), get_args(kind))
-        if self.joining not in (None, *JOININGS):
-            raise unknown("joining", str(self.joining), JOININGS)
-        if self.folds < (3 if self.splitter == "groups" else 2):
+        if self.folds < (FEWEST_FOLDS if self.splitter == "groups" else 2):
             raise InputError(f"{self.folds} folds are too few")
         if self.resamples and self.aggregation != "subjects":
             raise InputError("intervals need the 'subjects' aggregation: set resamples=0")
-        if self.original not in (None, *_PUBLISHED):
-            raise unknown("original protocol", str(self.original), _PUBLISHED)
-        for field in set(self.pinned) - vars(self).keys():
-            raise unknown("pinned field", field, vars(self))
+        if strays := set(self.pinned) - vars(self).keys():
+            raise unknown("pinned field", min(strays), vars(self))
         shared = self.estimator in ("ridge", "ols") and not (self.per_target or self.equal_groups)
         if self.permutations < 0 or (self.permutations and not shared):
             raise InputError(
                 "permutations must be 0 or more, and need a regression whose targets share a penalty (--noper_target)"
             )
-        if self.test_groups and (self.splitter != "groups" or self.metric or self.permutations):
+        if self.test_groups and (self.splitter != "groups" or self.is_similarity or self.permutations):
             raise InputError("test groups do not go with permutations, RSA, CKA or a published protocol's folds")
 
+    def only(self, stage: type[Stage]) -> Stage:
+        """The choices that one stage needs."""
+        return stage(**{field.name: getattr(self, field.name) for field in dataclasses.fields(stage)})
+
     @property
-    def metric(self) -> Any:
+    def metric(self) -> str | None:
         """The measure of similarity that takes the place of a regression, if any."""
-        return self.estimator if self.estimator in SIMILARITIES else None
+        return self.estimator if self.is_similarity else None
 
     @property
     def nested(self) -> bool:

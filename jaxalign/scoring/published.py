@@ -1,13 +1,10 @@
 """What the published protocols do differently on each benchmark, and which layer each reports."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxalign.datasets.benchmark import Benchmark
-from jaxalign.scoring.protocols import PROTOCOLS, READ_OUT, Protocol
-
-if TYPE_CHECKING:
-    from jaxalign.scoring.features import Source
+from jaxalign.scoring.protocols import PROTOCOLS, Protocol, Reading
 
 _STORIES = ("futrell2018", "naturalstories", "naturalstories-means")
 _BY_REGION = {"splitter": "StratifiedKFold", "ceiling": True, "normalisation": "targets"}
@@ -55,8 +52,8 @@ _CEILINGS = {
     ("brainscore-shuffle", "futrell2018"): (0.85804302,),
 }
 # A published ceiling stays valid when only these change: none of them touches the responses, folds or estimator.
-_MODEL_SIDE = {"name", "context", "layers", *READ_OUT}
-_REPORTING = {"headline_layer", "resamples", "permutations", "ceiling", "clip", "gains", "language"}
+_MODEL_SIDE = {"name", *(field.name for field in dataclasses.fields(Reading))}
+_REPORTING = {"resamples", "permutations", "ceiling", "clip", "gains", "language"}
 
 # Where OpenAI's GPT-2 and roberta-base peak, of 12 blocks, in Schrimpf et al.'s released scores.
 _PEAKS = {"pereira2018": (12, 2), "blank2014": (10, 7), "fedorenko2016": (8, 12)}
@@ -83,11 +80,12 @@ def adapt(protocol: Protocol, benchmark: Benchmark) -> Protocol:
     return dataclasses.replace(protocol, **kept)
 
 
-def declared_layer(protocol: Protocol, benchmark: Benchmark, model: "Source") -> int:
+def declared_layer(original: str | None, benchmark: str, model: str, depth: int, causal: bool) -> int:
     """The layer that is reported when none is chosen on training rows. It never depends on this model's scores."""
-    if protocol.original == "hosseini2022" and benchmark.name in _PEAKS:
-        return round(_PEAKS[benchmark.name][not model.causal] * model.depth / _PEAK_DEPTH)
-    if protocol.original in ("brainscore", "brainscore-shuffle"):
-        short_name = model.name.partition("@")[0].rstrip("/").rpartition("/")[2].rpartition(":")[2]
-        return min(_DECLARED.get(short_name, model.depth), model.depth)
-    return model.depth
+    if original == "hosseini2022" and benchmark in _PEAKS:
+        of_gpt2, of_roberta = _PEAKS[benchmark]
+        return round((of_gpt2 if causal else of_roberta) * depth / _PEAK_DEPTH)
+    if original in ("brainscore", "brainscore-shuffle"):
+        short_name = model.partition("@")[0].rstrip("/").rpartition("/")[2].rpartition(":")[2]
+        return min(_DECLARED.get(short_name, depth), depth)
+    return depth

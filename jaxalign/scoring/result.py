@@ -27,42 +27,56 @@ class Gain(NamedTuple):
     baseline: str  # the name of a label
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """An array's score axis runs over `labels`, and its gain axis over `gains`. What was not computed is NaN."""
+    """One model's scores on one benchmark. `to_frame` and the other `..._frame` methods give them as tables.
+
+    An array's score axis runs over `labels`, and its gain axis over `gains`. What was not computed is NaN.
+
+    Example:
+        >>> import jaxalign
+        >>> result = jaxalign.score("tiny-gpt2", "simulated")
+        >>> result.labels[result.headline].name, result.by_subject.shape
+        ('nested', (6, 6))
+        >>> result.gain_frame()[["added", "baseline", "measure"]].values.tolist()
+        [['nested', 'position and length', 'partial r']]
+    """
 
     model: str
     benchmark: str
     protocol: str
-    labels: list[Label] = dataclasses.field(repr=False)
-    headline: int = dataclasses.field(repr=False)  # index into `labels`
-    r: np.ndarray = dataclasses.field(repr=False)  # [score]
-    draws: np.ndarray = dataclasses.field(repr=False)  # [score, draw] of the bootstrap
-    normalised: np.ndarray = dataclasses.field(repr=False)  # [score], by the ceiling
-    normalised_spread: np.ndarray = dataclasses.field(repr=False)  # [score], over subjects
-    by_experiment: np.ndarray = dataclasses.field(repr=False)  # [score, experiment]
-    by_subject: np.ndarray = dataclasses.field(repr=False)  # [score, subject]
-    by_target: np.ndarray = dataclasses.field(repr=False)  # [score, target]
-    by_fold: np.ndarray = dataclasses.field(repr=False)  # [score, experiment, fold, target]
-    gains: list[Gain] = dataclasses.field(repr=False)
-    gain: np.ndarray = dataclasses.field(repr=False)  # [gain]: what is added to the baseline, by `gain_measure`
-    gain_draws: np.ndarray = dataclasses.field(repr=False)  # [gain, draw], paired with `draws`
-    gain_by_subject: np.ndarray = dataclasses.field(repr=False)  # [gain, subject]
-    gain_by_target: np.ndarray = dataclasses.field(repr=False)  # [gain, target]
-    ceiling_by_target: np.ndarray = dataclasses.field(repr=False)  # [target]
-    p: np.ndarray = dataclasses.field(repr=False)  # [target], for the headline score
-    q: np.ndarray = dataclasses.field(repr=False)  # [target]: `p` adjusted for the false discovery rate
-    experiments: list[str] = dataclasses.field(repr=False)
-    subjects: np.ndarray = dataclasses.field(repr=False)  # [subject], their names
-    subject_of_target: np.ndarray = dataclasses.field(repr=False)  # [target], indices into `subjects`
-    targets: np.ndarray = dataclasses.field(repr=False)  # [target], their names
-    folds: list[dict[str, Any]] = dataclasses.field(repr=False)  # the rows of `fold_frame`
-    record: dict[str, Any] = dataclasses.field(repr=False)  # settings, versions and hashes
-    gain_measure: str = dataclasses.field(default=R_DIFFERENCE, repr=False)
+    labels: list[Label]
+    headline: int  # index into `labels`
+    r: np.ndarray  # [score]
+    draws: np.ndarray  # [score, draw] of the bootstrap
+    normalised: np.ndarray  # [score], by the ceiling
+    normalised_spread: np.ndarray  # [score], over subjects
+    by_experiment: np.ndarray  # [score, experiment]
+    by_subject: np.ndarray  # [score, subject]
+    by_target: np.ndarray  # [score, target]
+    by_fold: np.ndarray  # [score, experiment, fold, target]
+    gains: list[Gain]
+    gain: np.ndarray  # [gain]: what is added to the baseline, by `gain_measure`
+    gain_draws: np.ndarray  # [gain, draw], paired with `draws`
+    gain_by_subject: np.ndarray  # [gain, subject]
+    gain_by_target: np.ndarray  # [gain, target]
+    ceiling_by_target: np.ndarray  # [target]
+    p: np.ndarray  # [target], for the headline score
+    q: np.ndarray  # [target]: `p` adjusted for the false discovery rate
+    experiments: list[str]
+    subjects: np.ndarray  # [subject], their names
+    subject_of_target: np.ndarray  # [target], indices into `subjects`
+    targets: np.ndarray  # [target], their names
+    folds: list[dict[str, Any]]  # the rows of `fold_frame`
+    record: dict[str, Any]  # settings, versions and hashes
+    gain_measure: str = R_DIFFERENCE
     # Where intervals are t intervals over subjects, what they are made from: see `BySubject`.
-    subject_draws: np.ndarray | None = dataclasses.field(default=None, repr=False)  # [score, draw, subject]
-    gain_subject_draws: np.ndarray | None = dataclasses.field(default=None, repr=False)  # [gain, draw, subject]
-    drawn_groups: int = dataclasses.field(default=0, repr=False)
+    subject_draws: np.ndarray | None = None  # [score, draw, subject]
+    gain_subject_draws: np.ndarray | None = None  # [gain, draw, subject]
+    drawn_groups: int = 0
+
+    def __repr__(self) -> str:
+        return f"Result(model={self.model!r}, benchmark={self.benchmark!r}, protocol={self.protocol!r})"
 
     @property
     def ceiling(self) -> float:

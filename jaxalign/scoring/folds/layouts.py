@@ -1,62 +1,67 @@
-"""The ways to lay folds over one part's rows, so that no test row has a close relative among the training rows."""
+"""The ways to lay folds over a set's rows, so that no test row has a close relative among the training rows."""
 
 import dataclasses
 import math
 
 import numpy as np
 
-from jaxalign.encoding.splits import Fold, members_of
-from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, Part
-from jaxalign.scoring.protocols import Protocol
+from jaxalign.encoding.splits import Fold, contiguous_blocks, members_of
+from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
+from jaxalign.scoring.protocols import FEWEST_FOLDS, Folding
 
-FEWEST_FOLDS = 3  # one to test on, and two to choose the penalty between
 STRETCHES = 20  # of a text without usable groups
 _FEWEST_STRETCHES = 8
 _REACHES_IN_A_STRETCH = 3
 _AMPLE_TEST_ROWS = 30
 _ROWS_IN_A_CROSSED_FOLD = 20
+_LEAST_SHARE_TESTED = 0.8
 
 
-def widest_gap(rows: int, protocol: Protocol) -> int:
+def widest_gap(rows: int, folding: Folding) -> int:
     """Half a fold: wider gaps would cost more training rows than the little that still leaks."""
-    return rows // (2 * protocol.folds)
+    return rows // (2 * folding.folds)
 
 
-def by_groups(rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, reach: int, protocol: Protocol) -> Part:
+def by_groups(rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, reach: int, folding: Folding) -> TargetSet:
     """Folds of whole groups, as many as can be of a useful size.
 
     With a `reach`, the noise runs on across the groups' borders for that many rows, which are in recording order.
     """
     groups = np.unique(groups, return_inverse=True)[1]
-    for count in range(min(protocol.folds, groups.max() + 1), FEWEST_FOLDS - 1, -1):
-        fold_of_row = _in_runs(groups, count) if reach else deal_groups(groups, count, protocol.seed)
+    for count in range(min(folding.folds, groups.max() + 1), FEWEST_FOLDS - 1, -1):
+        fold_of_row = _in_runs(groups, count) if reach else deal_groups(groups, count, folding.seed)
         if _is_balanced(fold_of_row, count):
             break
     else:
-        return _with_large_groups_cut(rows, targets, groups, reach, protocol)
+        return _with_large_groups_cut(rows, targets, groups, reach, folding)
 
     folds = _with_gaps(fold_of_row, reach)
     notes = []
-    if count < min(protocol.folds, groups.max() + 1):
-        notes.append(f"The groups are too unequal for {protocol.folds} folds, so there are {count}.")
+    if count < min(folding.folds, groups.max() + 1):
+        notes.append(f"The groups are too unequal for {folding.folds} folds, so there are {count}.")
     if not reach:
-        return Part(rows, targets, folds, groups, notes=tuple(notes))
+        return TargetSet(rows, targets, folds, groups, notes=tuple(notes))
 
     smooth = f"Responses run on across the groups' borders for {_rows(reach)}"
     stretch = _stretch_of_whole_groups(groups, reach)
     if min(len(train) / (len(rows) - len(test)) for train, test in folds) >= 0.5:
         notes.append(f"{smooth}, so each fold is a run of groups, with that gap around it.")
-        return Part(rows, targets, folds, fold_of_row, stretch=stretch, notes=tuple(notes))
-    folds, periods = _crossed(groups, reach, protocol)
+        return TargetSet(rows, targets, folds, fold_of_row, stretch=stretch, notes=tuple(notes))
+    folds, periods = _crossed(groups, reach, folding)
+    if sum(len(test) for _, test in folds) < _LEAST_SHARE_TESTED * len(rows):
+        note = f"{smooth}, and rows are too few to hold out scattered groups too, so the folds are contiguous blocks."
+        return by_blocks(rows, targets, reach, folding, note)
     note = f"{smooth}, and the groups are scattered, so each fold holds out both some groups and a period of time."
-    return Part(rows, targets, folds, periods, stretch=stretch or _stretch(len(rows), reach), notes=(note,))
+    return TargetSet(rows, targets, folds, periods, stretch=stretch or _stretch(len(rows), reach), notes=(note,))
 
 
-def by_blocks(rows: np.ndarray, targets: np.ndarray, reach: int, protocol: Protocol, note: str) -> Part:
+def by_blocks(rows: np.ndarray, targets: np.ndarray, reach: int, folding: Folding, note: str) -> TargetSet:
     """Folds of neighbouring rows, whatever their groups."""
-    fold_of_row = np.arange(len(rows)) * protocol.folds // len(rows)
-    folds = _with_gaps(fold_of_row, max(_usual_gap(len(rows), protocol), reach))
-    return Part(rows, targets, folds, fold_of_row, contiguous=True, stretch=_stretch(len(rows), reach), notes=(note,))
+    fold_of_row = contiguous_blocks(len(rows), folding.folds)
+    folds = _with_gaps(fold_of_row, max(_usual_gap(len(rows), folding), reach))
+    return TargetSet(
+        rows, targets, folds, fold_of_row, contiguous=True, stretch=_stretch(len(rows), reach), notes=(note,)
+    )
 
 
 def deal_groups(groups: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -99,29 +104,31 @@ def _with_gaps(fold_of_row: np.ndarray, gap: int) -> list[Fold]:
     return [(np.flatnonzero(away_from(test, gap)), np.flatnonzero(test)) for test in tests]
 
 
-def _usual_gap(rows: int, protocol: Protocol) -> int:
-    return min(protocol.gap, max(rows // protocol.folds // 4, 1))
+def _usual_gap(rows: int, folding: Folding) -> int:
+    return min(folding.gap, max(rows // folding.folds // 4, 1))
 
 
 def _with_large_groups_cut(
-    rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, reach: int, protocol: Protocol
-) -> Part:
+    rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, reach: int, folding: Folding
+) -> TargetSet:
     """Contiguous blocks. A group that would fit in one is still never both trained on and tested."""
     sizes = np.bincount(groups)
     note = (
         f"One group holds {sizes.max() / len(rows):.0%} of the rows, too many to hold out whole, so the folds are "
         "contiguous blocks with a gap around each."
     )
-    part = by_blocks(rows, targets, reach, protocol, note)
-    is_small = sizes[groups] <= len(rows) / protocol.folds
-    folds = [(train[~(is_small[train] & np.isin(groups[train], groups[test]))], test) for train, test in part.folds]
-    return dataclasses.replace(part, folds=folds)
+    target_set = by_blocks(rows, targets, reach, folding, note)
+    is_small = sizes[groups] <= len(rows) / folding.folds
+    folds = [
+        (train[~(is_small[train] & np.isin(groups[train], groups[test]))], test) for train, test in target_set.folds
+    ]
+    return dataclasses.replace(target_set, folds=folds)
 
 
-def _crossed(groups: np.ndarray, reach: int, protocol: Protocol) -> tuple[list[Fold], np.ndarray]:
+def _crossed(groups: np.ndarray, reach: int, folding: Folding) -> tuple[list[Fold], np.ndarray]:
     """A fold for each set of groups in each period, trained on other groups in other periods; and the [row] periods."""
-    count = int(np.clip(math.sqrt(len(groups) / _ROWS_IN_A_CROSSED_FOLD), FEWEST_FOLDS, protocol.folds))
-    periods, sets = np.arange(len(groups)) * count // len(groups), deal_groups(groups, count, protocol.seed)
+    count = int(np.clip(math.sqrt(len(groups) / _ROWS_IN_A_CROSSED_FOLD), FEWEST_FOLDS, folding.folds))
+    periods, sets = contiguous_blocks(len(groups), count), deal_groups(groups, count, folding.seed)
     folds = []
     for period in range(count):
         far = away_from(periods == period, reach)

@@ -8,24 +8,27 @@ import numpy as np
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.encoding.responses import same_gaps
 from jaxalign.errors import InputError, first_line
-from jaxalign.scoring.folds.target_sets import Part, row_groups
-from jaxalign.scoring.protocols import Protocol
+from jaxalign.scoring.folds.coverage import Coverage
+from jaxalign.scoring.folds.target_sets import TargetSet, row_groups
+from jaxalign.scoring.protocols import Folding
 
 
-def splitter_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, present: np.ndarray) -> Iterator[Part]:
+def by_splitter(benchmark: Benchmark, coverage: Coverage, folding: Folding) -> Iterator[TargetSet]:
     """The published splitters run over the positions of a target's responses, in the order of the data file."""
-    from sklearn import model_selection
+    from sklearn import model_selection  # slow to import, and only these protocols need it
 
-    options = {"train_size": 0.9} if protocol.splitter == "ShuffleSplit" else {"shuffle": True}
-    splitter = getattr(model_selection, protocol.splitter)(protocol.folds, random_state=protocol.seed, **options)
+    options = {"train_size": 0.9} if folding.splitter == "ShuffleSplit" else {"shuffle": True}
+    splitter = getattr(model_selection, folding.splitter)(folding.folds, random_state=folding.seed, **options)
     # scikit-learn sorts the labels themselves, so they are passed as they are.
-    labels = benchmark.groupings.get(protocol.fold_grouping, benchmark.groupings.get("context"))
-    if labels is None and protocol.splitter in ("GroupKFold", "StratifiedKFold"):
-        raise InputError(f"{protocol.name} needs groups for its folds: give {benchmark.name} a fold or context column")
-    split_by, groups = benchmark.grouping(protocol.split_by), row_groups(benchmark, protocol)
+    labels = benchmark.groupings.get(folding.fold_grouping, benchmark.groupings.get("context"))
+    if labels is None and folding.splitter in ("GroupKFold", "StratifiedKFold"):
+        raise InputError(
+            f"a published protocol needs groups for its folds: give {benchmark.name} a fold or context column"
+        )
+    split_by, groups = benchmark.grouping(folding.split_by), row_groups(benchmark, folding.fold_grouping)
 
-    for targets in same_gaps(present):
-        own = rows[present[:, targets[0]]]
+    for cohorts in same_gaps(coverage.present):
+        own = coverage.rows[coverage.present[:, cohorts[0]]]
         stimuli = benchmark.stimulus_of_row[own]
         own_labels = None if labels is None else _as_numbers_if_all(labels[stimuli])
         try:
@@ -35,16 +38,14 @@ def splitter_parts(benchmark: Benchmark, protocol: Protocol, rows: np.ndarray, p
                 )
                 folds = list(splitter.split(own, own_labels, own_labels))
         except ValueError as error:
-            raise InputError(
-                f"{benchmark.name} cannot be split as {protocol.name} asks: {first_line(error)}"
-            ) from error
+            raise InputError(f"{benchmark.name} cannot be split by {folding.splitter}: {first_line(error)}") from error
         if split_by is not None:
             values = split_by[stimuli]
             folds = [
                 (np.flatnonzero(np.isin(values, values[a])), np.flatnonzero(np.isin(values, values[b])))
                 for a, b in folds
             ]
-        yield Part(own, targets, folds, np.arange(len(own)) if groups is None else groups[own])
+        yield TargetSet(own, coverage.targets(cohorts), folds, np.arange(len(own)) if groups is None else groups[own])
 
 
 def _as_numbers_if_all(labels: np.ndarray) -> np.ndarray:

@@ -1,21 +1,22 @@
-"""Targets that share their folds, and the rows that belong together."""
+"""Sets of targets that share their folds, and the rows that belong together."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
-from jaxalign.datasets.benchmark import Benchmark
+from jaxalign.datasets.benchmark import Benchmark, natural_codes
+from jaxalign.encoding.responses import Responses, take
 from jaxalign.encoding.splits import Fold
 from jaxalign.readout.tokens import rows_by_group
-from jaxalign.scoring.protocols import Protocol
 
 # With two rows, r is always 1 or -1.
 FEWEST_TEST_ROWS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
-    """Targets that share folds, and so a penalty and a choice of layer. Each has one part in each experiment."""
+class TargetSet:
+    """Targets that share folds, and so a penalty and a choice of layer. A target is in one for each experiment."""
 
     rows: np.ndarray  # indices into the benchmark's response rows
     targets: np.ndarray
@@ -24,12 +25,55 @@ class Part:
     contiguous: bool = False  # the folds are blocks of neighbouring rows, not groups
     experiment: int = 0
     stretch: int = 0  # if groups are not independent: how many neighbouring rows are resampled or permuted as one
+    cells: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))  # [row]: see `cells.py`
     notes: tuple[str, ...] = ()  # why the folds are not the usual ones
 
+    @property
+    def tested_rows(self) -> list[np.ndarray]:
+        """For each fold, indices into the benchmark's response rows."""
+        return [self.rows[test] for _, test in self.folds]
 
-def row_groups(benchmark: Benchmark, protocol: Protocol) -> np.ndarray | None:
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FoldedData:
+    """A benchmark with its responses as they are fitted, and their folds."""
+
+    benchmark: Benchmark
+    responses: Responses  # [row, target]
+    target_sets: list[TargetSet]
+    readers: np.ndarray | None  # [row, reader], where `responses` is their mean
+
+    @functools.cached_property
+    def subject_of_target(self) -> np.ndarray:
+        """[target] codes from 0."""
+        return natural_codes(self.benchmark.subjects)
+
+    @property
+    def experiments(self) -> dict[int, list[TargetSet]]:
+        """The target sets of each experiment that has any, in order."""
+        codes = sorted({each.experiment for each in self.target_sets})
+        return {code: [each for each in self.target_sets if each.experiment == code] for code in codes}
+
+    @property
+    def scored_targets(self) -> np.ndarray:
+        """[target]: whether it is in any set."""
+        return np.isin(np.arange(self.responses.shape[1]), np.concatenate([each.targets for each in self.target_sets]))
+
+    def responses_of(self, target_set: TargetSet) -> Responses:
+        return take(self.responses, target_set.rows, target_set.targets)
+
+    def features_at(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """From [layer, stimulus, unit] to these response rows, without a copy when that is all of them."""
+        if self.benchmark.scans:
+            features = self.benchmark.scans.resample(features)
+        else:
+            rows = self.benchmark.stimulus_of_row[rows]
+        return features if np.array_equal(rows, np.arange(features.shape[1])) else features[:, rows]
+
+
+def row_groups(benchmark: Benchmark, fold_grouping: str = "fold") -> np.ndarray | None:
     """[row] codes of the groups that belong together: the fold grouping, or else the context."""
-    groups = benchmark.grouping(protocol.fold_grouping)
+    groups = benchmark.grouping(fold_grouping)
     groups = benchmark.grouping("context") if groups is None else groups
     return None if groups is None else groups[benchmark.stimulus_of_row]
 

@@ -8,16 +8,16 @@ could be worked out from the others, and wide layers would be fitted with far to
 """
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
-from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, Part
-from jaxalign.scoring.methods.fitting import PartFit, fit_part
-from jaxalign.scoring.protocols import Protocol
+from jaxalign.progress import Progress
+from jaxalign.scoring.fitting import FoldScores, choose_by_fold, fit_layers
+from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
+from jaxalign.scoring.protocols import Fitting
 
 # Relative to a column's size. Float32 features hold only rounding below it.
 _ROUNDING = 1e-6
@@ -25,13 +25,13 @@ _ROUNDING = 1e-6
 
 @dataclasses.dataclass(frozen=True)
 class BeyondBaseline:
-    """One part with the baseline taken out of its responses. It depends on no model.
+    """One target set with the baseline taken out of its responses. It depends on no model.
 
     Each row is there twice, first as it is trained on and then as it is tested. A prediction is linear in the
     features, so taking the baseline out of the tested features takes it out of the prediction.
     """
 
-    part: Part  # with twice the rows
+    target_set: TargetSet  # with twice the rows
     responses: Responses  # [2 x row, target]
     baseline: np.ndarray  # [row, column]
     fold_of_row: np.ndarray
@@ -43,33 +43,25 @@ class BeyondBaseline:
         rows = len(self.baseline)
         return take(self.responses, np.arange(rows, 2 * rows), np.arange(self.responses.shape[1]))
 
-    def fit(
-        self,
-        features: np.ndarray,
-        layer_of_fold: Sequence[int] | np.ndarray,
-        protocol: Protocol,
-        cells: np.ndarray | None,
-        progress: bool,
-    ) -> PartFit:
+    def fit(self, features: np.ndarray, layer_of_fold: np.ndarray, fitting: Fitting, progress: Progress) -> FoldScores:
         """The one score of [layer, row, unit] `features`, of which each fold uses its own layer."""
-        cells = None if cells is None else np.tile(cells, 2)
         layers, place_of_fold = np.unique(layer_of_fold, return_inverse=True)
         fits = []
         for place, layer in enumerate(layers):
             centred = (features[layer] - features[layer].mean(axis=0, dtype=float)).astype(np.float32)
             twice = np.concatenate([centred, residuals(features[layer], self.baseline, self.fold_of_row)])
             folds = np.flatnonzero(place_of_fold == place).tolist()
-            fits.append(fit_part(twice[None], self.responses, self.part, protocol, cells, progress, only_folds=folds))
-        fit = PartFit.join(fits).pick(place_of_fold)
+            fits += fit_layers(twice[None], self.responses, self.target_set, fitting, progress, only_folds=folds)
+        fit = choose_by_fold(fits, place_of_fold)
         return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
 
 
-def beyond_baseline(baseline: np.ndarray, responses: Responses, part: Part) -> BeyondBaseline:
-    """`baseline` is [the part's row, column], and `responses` are the part's own."""
-    rows, gaps = len(part.rows), gaps_of(responses)
+def beyond_baseline(baseline: np.ndarray, responses: Responses, target_set: TargetSet) -> BeyondBaseline:
+    """`baseline` is [the target set's row, column], and `responses` are the target set's own."""
+    rows, gaps = len(target_set.rows), gaps_of(responses)
     fold_of_row = np.full(rows, -1)
-    freedom, usual_freedom = np.full((2, len(part.folds), gaps.patterns.shape[1]), np.nan)
-    for fold, (_, test) in enumerate(part.folds):
+    freedom, usual_freedom = np.full((2, len(target_set.folds), gaps.patterns.shape[1]), np.nan)
+    for fold, (_, test) in enumerate(target_set.folds):
         fold_of_row[test] = fold
         for patterns in same_gaps(gaps.patterns[test]):
             present = test[gaps.patterns[test, patterns[0]]]
@@ -83,9 +75,12 @@ def beyond_baseline(baseline: np.ndarray, responses: Responses, part: Part) -> B
         twice = Stored(source, *map(np.arange, source.shape), Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target))
     else:
         twice = source[:, :]
-    folds = [(train, rows + test) for train, test in part.folds]
-    part = dataclasses.replace(part, rows=np.tile(part.rows, 2), groups=np.tile(part.groups, 2), folds=folds)
-    return BeyondBaseline(part, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target])
+    folds = [(train, rows + test) for train, test in target_set.folds]
+    doubled = {name: np.tile(getattr(target_set, name), 2) for name in ("rows", "groups", "cells")}
+    target_set = dataclasses.replace(target_set, folds=folds, **doubled)
+    return BeyondBaseline(
+        target_set, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target]
+    )
 
 
 def residuals(values: np.ndarray, baseline: np.ndarray, blocks: np.ndarray) -> np.ndarray:

@@ -1,114 +1,120 @@
-"""Everything that is scored on one benchmark: the layers, the baselines, and what the one adds to the other."""
+"""The usual method: cross-validated regression of the responses on each layer, and on each baseline."""
 
+import collections
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.features import Source, word_surprisal
-from jaxalign.scoring.methods.fitting import PartFit, correlate_part, fit_part
+from jaxalign.scoring.design import Design
+from jaxalign.scoring.features import ModelFeatures
+from jaxalign.scoring.fitting import FoldScores, best_by_fold, choose_by_fold, fit_layers
+from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted, baseline_label, layer_label
 from jaxalign.scoring.methods.gains import BeyondBaseline, beyond_baseline
 from jaxalign.scoring.result import Gain, Label
+from jaxalign.scoring.statistics import aggregate
+from jaxalign.scoring.statistics.bootstrap import bootstrap
+from jaxalign.scoring.statistics.significance import p_values
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
 
 
-@dataclasses.dataclass(frozen=True)
-class Fits:
-    labels: list[Label]
-    parts: list[PartFit]  # their scores run over `labels`
-    notes: list[str]
-    gains: list[Gain] = dataclasses.field(default_factory=list)
-    gain_parts: list[PartFit] = dataclasses.field(default_factory=list)  # their scores run over `gains`
-    beyond: list[BeyondBaseline] = dataclasses.field(default_factory=list)  # for each part
+def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
+    protocol, sets = design.protocol, design.target_sets
+    layers: dict[Label, list[FoldScores]] = collections.defaultdict(list)
+    gains: dict[Gain, list[FoldScores]] = collections.defaultdict(list)
+    nested_layers = []
+    steps_of_gains = 2 if protocol.fits_gains else 0
+    with progress_bar("Fitting", len(sets) * (len(features.layers) + steps_of_gains), None, progress) as bar:
+        for index, target_set in enumerate(sets):
+            states = design.features_at(features.states, target_set.rows)
+            with Share(bar, len(states)).filled() as share:
+                fits = fit_layers(states, design.responses_of(target_set), target_set, design.fitting, share)
+            for layer, fit in zip(features.layers, fits, strict=True):
+                layers[layer_label(layer)].append(fit)
+            if protocol.nested:
+                best = best_by_fold(fits)
+                layers[NESTED].append(choose_by_fold(fits, best))
+                nested_layers.append([features.layers[choice] for choice in best])
+            if protocol.fits_gains:
+                with Share(bar, steps_of_gains).filled() as share:
+                    for gain, fit in _fit_gains(states, best, features.surprisal, design, index, share).items():
+                        gains[gain].append(fit)
 
-
-def fit_all(
-    model: Source,
-    plan: Plan,
-    layers: list[int],
-    features: np.ndarray,
-    cells: Sequence[np.ndarray | None],
-    cache: bool,
-    progress: bool,
-) -> Fits:
-    benchmark, protocol = plan.benchmark, plan.protocol
-    simple = dict([baselines.simplest(benchmark)])
-    bits = None
-    if benchmark.reading_times and protocol.fits_gains:
-        simple[baselines.WORD_PROPERTIES] = baselines.word_properties(benchmark, protocol.language)
-        if model.causal:
-            bits = baselines.with_spill_over(word_surprisal(model, plan, cache, progress)[:, None], benchmark)
-    strongest = list(simple)[-1]
-    leaky = baselines.folds_cut_contexts(benchmark, plan.parts)
-    control = leaky and sum(len(part.rows) ** 3 for part in plan.parts) <= MOST_CONTROL_ROWS**3
-    # Least squares could not choose the control's width without the test rows.
-    control_protocol = dataclasses.replace(
-        protocol, estimator="ridge", alphas=None, standardize=False, leave_out="rows"
+    of_baselines, notes = design.once(_fit_baselines, progress=progress)
+    headline = NESTED if features.headline is None else layer_label(features.headline)
+    p = p_values(design, features.headline_candidates, progress) if protocol.permutations else None
+    return Fits(
+        _with_draws(layers, design) | of_baselines, headline, notes, _gains_with_draws(gains, design), nested_layers, p
     )
 
-    labels = [Label("layer", f"layer {layer}", layer) for layer in layers]
-    labels += [Label("nested", "nested")] * protocol.nested
-    labels += [Label("baseline", name) for name in [*simple, *[baselines.CONTENT_FREE] * control]]
-    gains = [Gain("nested", strongest)] * protocol.fits_gains
-    gains += [Gain("surprisal", strongest)] * (bits is not None)
 
-    fitted, gain_parts, beyond_parts = [], [], []
-    for part, own_cells in zip(plan.parts, cells, strict=True):
-        own_features = plan.at_rows(features, part)
-        setting: dict[str, Any] = {
-            "responses": plan.of_part(part),
-            "part": part,
-            "cells": own_cells,
-            "progress": progress,
-        }
-        fit: Callable[..., PartFit] = functools.partial(fit_part, protocol=protocol, **setting)
-        own_baselines = [plan.at_rows(columns[None], part) for columns in simple.values()]
-        scores = _fit_each(fit, own_features, own_baselines, fixed_grid=protocol.alphas is not None)
-        scores[1:1] = [scores[0].best()] * protocol.nested
-        if control:
-            scores.append(fit(baselines.content_free(benchmark, part), protocol=control_protocol).best())
-        fitted.append(PartFit.join(scores))
-        if protocol.fits_gains:
-            columns = plan.at_rows(baselines.with_hinges(strongest, simple[strongest])[None], part)[0]
-            beyond = beyond_baseline(columns, setting["responses"], part)
-            added = [beyond.fit(own_features, scores[0].best_by_fold(), protocol, own_cells, progress)]
-            if bits is not None:
-                only_layer = [0] * len(part.folds)
-                added.append(beyond.fit(plan.at_rows(bits[None], part), only_layer, protocol, own_cells, progress))
-            gain_parts.append(PartFit.join(added))
-            beyond_parts.append(beyond)
-    notes = list(dict.fromkeys(note for part in plan.parts for note in part.notes))
-    if leaky and not control:
+def _fit_baselines(design: Design, progress: bool) -> tuple[dict[Label, Fitted], list[str]]:
+    """The baselines' scores, and the notes on the folds."""
+    notes = list(dict.fromkeys(note for each in design.target_sets for note in each.notes))
+    with_control = baselines.folds_cut_contexts(design.benchmark, design.target_sets)
+    if with_control and sum(len(each.rows) ** 3 for each in design.target_sets) > MOST_CONTROL_ROWS**3:
         notes.append("The folds cut through texts, but there are too many rows for the content-free control.")
-    return Fits(labels, fitted, notes, gains, gain_parts, beyond_parts)
+        with_control = False
+    # Least squares could not choose the control's width without the test rows.
+    of_control = dataclasses.replace(
+        design.fitting, estimator="ridge", alphas=None, standardize=False, leave_out="rows"
+    )
+
+    fits: dict[Label, list[FoldScores]] = collections.defaultdict(list)
+    with progress_bar("Fitting the baselines", len(design.target_sets), None, progress) as bar:
+        for target_set in design.target_sets:
+            responses = design.responses_of(target_set)
+            for name, columns in design.baselines.items():
+                at_rows = design.features_at(columns[None], target_set.rows)
+                fits[baseline_label(name)] += fit_layers(at_rows, responses, target_set, design.fitting, False)
+            if with_control:
+                smoothed = baselines.content_free(design.benchmark, target_set)
+                widths = fit_layers(smoothed, responses, target_set, of_control, False)
+                fits[baseline_label(baselines.CONTENT_FREE)].append(choose_by_fold(widths, best_by_fold(widths)))
+            bar.update()
+    return _with_draws(fits, design), notes
 
 
-def _fit_each(
-    fit: Callable[..., PartFit], features: np.ndarray, others: list[np.ndarray], fixed_grid: bool
-) -> list[PartFit]:
-    """The layers' fit, then each baseline's.
-
-    Where the penalties do not depend on the number of units, zeros added to a baseline change nothing. With few rows
-    it is then cheaper as one more layer than as a shape of its own to compile.
-    """
-    layers, rows, units = features.shape
-    if not fixed_grid or units < max(rows, *(each.shape[2] for each in others)):
-        return [fit(each) for each in (features, *others)]
-    padded = [np.pad(each, [(0, 0), (0, 0), (0, units - each.shape[2])]) for each in others]
-    together = fit(np.concatenate([features, *padded]))
-    return [together.take(slice(layers)), *(together.take([layers + index]) for index in range(len(others)))]
+def _with_draws(fits: dict[Label, list[FoldScores]], design: Design) -> dict[Label, Fitted]:
+    if not design.protocol.resamples:
+        return {label: Fitted(by_set) for label, by_set in fits.items()}
+    responses = map(design.responses_of, design.target_sets)
+    draws = bootstrap(fits, responses, design, design.protocol.resamples, design.protocol.seed)
+    return {label: Fitted(by_set, draws[label]) for label, by_set in fits.items()}
 
 
-def correlate_surprisal(model: Source, plan: Plan, cache: bool, progress: bool) -> Fits:
-    """Brain-Score's reading-time score, beside the same statistic for the words' lengths."""
-    lengths = [len(text.strip()) for text in plan.benchmark.stimuli]
-    predictions = np.stack([word_surprisal(model, plan, cache, progress), lengths])[..., None]
-    fits = [correlate_part(plan.at_rows(predictions, part), np.asarray(plan.of_part(part))) for part in plan.parts]
-    labels = [Label("layer", "surprisal", model.depth), Label("baseline", "word length")]
-    return Fits(labels, fits, ["Nothing is fitted: r is the absolute correlation with the mean reading time."])
+def _fit_gains(
+    states: np.ndarray, best: np.ndarray, surprisal: np.ndarray | None, design: Design, index: int, progress: Progress
+) -> dict[Gain, FoldScores]:
+    """What each fold's `best` layer, and surprisal, add on the target set of this `index`."""
+    beyond, strongest = design.once(_beyond_the_baseline)[index], list(design.baselines)[-1]
+    gains = {Gain("nested", strongest): beyond.fit(states, best, design.fitting, progress)}
+    if surprisal is not None:
+        columns = baselines.with_spill_over(surprisal[:, None], design.benchmark)
+        at_rows = design.features_at(columns[None], design.target_sets[index].rows)
+        gains[Gain("surprisal", strongest)] = beyond.fit(at_rows, np.zeros_like(best), design.fitting, False)
+    return gains
+
+
+def _beyond_the_baseline(design: Design) -> list[BeyondBaseline]:
+    columns = baselines.with_hinges(*list(design.baselines.items())[-1])
+    return [
+        beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each)
+        for each in design.target_sets
+    ]
+
+
+def _gains_with_draws(gains: dict[Gain, list[FoldScores]], design: Design) -> dict[Gain, Fitted]:
+    if not (gains and design.protocol.resamples):
+        return {gain: Fitted(by_set) for gain, by_set in gains.items()}
+    beyond = design.once(_beyond_the_baseline)
+    responses = (each.tested_responses for each in beyond)
+    draws = bootstrap(gains, responses, design, design.protocol.resamples, design.protocol.seed)
+    by_target = aggregate.by_target(
+        design.target_sets, [each.widening[None] for each in beyond], design.responses.shape[1]
+    )
+    widening = aggregate.by_subject(by_target, design.subject_of_target)
+    return {gain: Fitted(by_set, draws[gain].spread_by(widening)) for gain, by_set in gains.items()}

@@ -1,85 +1,98 @@
-"""RSA or CKA for each layer and baseline, subject by subject."""
+"""RSA or CKA for each layer and baseline, subject by subject. Nothing is fitted."""
 
+import collections
 import functools
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.similarity import Pairs
+from jaxalign.encoding.splits import contiguous_blocks
 from jaxalign.parallel import run_jobs
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Share, progress_bar
 from jaxalign.scoring import baselines
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.methods.fitting import PartFit, unfitted
-from jaxalign.scoring.methods.regression import Fits
+from jaxalign.scoring.design import Design
+from jaxalign.scoring.features import ModelFeatures
+from jaxalign.scoring.fitting import FoldScores
+from jaxalign.scoring.folds.target_sets import TargetSet
+from jaxalign.scoring.methods.fits import Fits, Fitted, baseline_label, layer_label
 from jaxalign.scoring.result import Label
-from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.bootstrap import GroupDraws, draw_cells
 
-SAME_CONTEXT = "same context"
 _STRETCHES = 5  # of a text that is all one context
 _WORKING_BYTES = 2**32
 
 
-def compare_representations(
-    plan: Plan,
-    layers: list[int],
-    features: np.ndarray,
-    cells: Sequence[np.ndarray],
-    subject_codes: np.ndarray,
-    progress: bool,
-) -> tuple[Fits, GroupDraws]:
-    """Each part is one subject's, and its score stands for all of its targets."""
-    benchmark, protocol, metric = plan.benchmark, plan.protocol, plan.protocol.metric
-    assert metric is not None
-    random = np.random.default_rng(protocol.seed)
-    counts = draw_cells(random, plan.parts, cells, protocol.resamples).astype(float)
-    contexts = benchmark.grouping("context")
-    apart = metric == "rsa" and contexts is not None
-    name, simple = baselines.simplest(benchmark)
-    labels = [*(Label("layer", f"layer {layer}", layer) for layer in layers), Label("baseline", name)]
-    labels += [Label("baseline", SAME_CONTEXT)] * (metric != "rsa" and contexts is not None and not benchmark.scans)
+def compare_representations(features: ModelFeatures, design: Design, progress: bool) -> Fits:
+    """Each target set is one subject's, and its score stands for all of its targets."""
+    sets, metric, resamples = design.target_sets, design.fitting.estimator, design.summarising.resamples
+    random = np.random.default_rng(design.protocol.seed)
+    counts = draw_cells(random, sets, resamples).astype(float)
+    with_same_rows = collections.defaultdict(list)
+    for index, each in enumerate(sets):
+        with_same_rows[each.rows.tobytes()].append(index)
 
-    values = np.full((len(plan.parts), len(labels), 1 + protocol.resamples), np.nan, np.float32)
-    alike: dict[bytes, list[int]] = {}
-    for index, part in enumerate(plan.parts):
-        alike.setdefault(part.rows.tobytes(), []).append(index)
+    values: dict[Label, np.ndarray] = collections.defaultdict(lambda: np.empty((len(sets), 1 + resamples), np.float32))
+    with progress_bar("Comparing", len(with_same_rows), None, progress) as bar:
+        for indices in with_same_rows.values():
+            found = _compare(features, [sets[index] for index in indices], counts, design, Share(bar, 1))
+            for label, own in found.items():
+                values[label][indices] = own
 
-    def compare_subjects(members: list[int]) -> None:
-        part = plan.parts[members[0]]
-        own_contexts = None if contexts is None else contexts[benchmark.stimulus_of_row[part.rows]]
-        stimuli = benchmark.stimulus_of_row[part.rows]
-        if own_contexts is not None and len(np.unique(own_contexts)) == 1:
-            own_contexts = np.argsort(np.argsort(stimuli, kind="stable")) * _STRETCHES // len(stimuli)
-        pairs = Pairs(metric, len(part.rows), own_contexts if apart else None)
-        sides = [*plan.at_rows(features, part), plan.at_rows(simple[None], part)[0]]
-        if own_contexts is not None and labels[-1].name == SAME_CONTEXT:
-            sides.append(own_contexts[:, None] == np.unique(own_contexts))
-        observed = [pairs.values(plan.of_part(plan.parts[index]), protocol.standardize) for index in members]
-        resample = pairs.resampler(cells[members[0]], counts, observed)
+    subjects = np.array([design.subject_of_target[each.targets[0]] for each in sets])
+    scored, groups = np.unique(subjects), len(np.unique(np.concatenate([each.cells for each in sets])))
+    picks = random.integers(len(scored), size=(resamples, len(scored)))
+    everyone = range(design.subject_of_target.max() + 1)
 
-        def compare(score: int) -> None:
-            predicted = pairs.values(sides[score], protocol.standardize)
-            values[members, score, 0] = [predicted @ each for each in observed]
-            values[members, score, 1:] = resample(predicted)
-            bar.update()
+    def fitted(own: np.ndarray) -> Fitted:
+        by_set = [FoldScores.unfitted(np.full(len(each.targets), r)) for each, r in zip(sets, own[:, 0], strict=True)]
+        draws = np.column_stack([mean_present(own[subjects == subject, 1:], axis=0) for subject in everyone])
+        drawn = GroupDraws(draws.astype(np.float32), groups, groups * np.isin(everyone, scored), picks, refitted=False)
+        return Fitted(by_set, drawn if resamples else None)
 
-        at_once = max(_WORKING_BYTES // (40 * len(part.rows) ** 2), 1)
-        run_jobs((functools.partial(compare, score) for score in range(len(labels))), at_once)
-
-    with progress_bar("Comparing", len(alike) * len(labels), "layer", progress) as bar:
-        for members in alike.values():
-            compare_subjects(members)
-    subjects = np.array([subject_codes[part.targets[0]] for part in plan.parts])
-    by_subject = np.full((len(labels), protocol.resamples, subject_codes.max() + 1), np.nan, np.float32)
-    groups, groups_of_subject = len(np.unique(np.concatenate(cells))), np.zeros(subject_codes.max() + 1, int)
-    for subject in (scored := np.unique(subjects)):
-        by_subject[..., subject] = aggregate.mean_present(values[subjects == subject, :, 1:], axis=0)
-        groups_of_subject[subject] = groups
-    picks = random.integers(len(scored), size=(protocol.resamples, len(scored)))
-    fits: list[PartFit] = [
-        unfitted(np.repeat(own[:, :1], len(part.targets), axis=1)) for own, part in zip(values, plan.parts, strict=True)
-    ]
     notes = [f"Nothing is fitted: each score is {metric.upper()} over all of a subject's targets."]
-    notes += ["Pairs of rows within one context, or a fifth of the only one, are left out."] * apart
-    return Fits(labels, fits, notes), GroupDraws(by_subject, groups, groups_of_subject, False, picks)
+    if metric == "rsa" and "context" in design.benchmark.groupings:
+        notes.append("Pairs of rows within one context, or a fifth of the only one, are left out.")
+    assert features.headline is not None
+    return Fits({label: fitted(own) for label, own in values.items()}, layer_label(features.headline), notes)
+
+
+def _compare(
+    features: ModelFeatures, alike: list[TargetSet], counts: np.ndarray, design: Design, share: Share
+) -> dict[Label, np.ndarray]:
+    """[target set, 1 + draw] for subjects with the same rows: the score, and then its draws."""
+    rows, standardize = alike[0].rows, design.fitting.standardize
+    metric: Any = design.fitting.estimator
+    contexts = _contexts(design, rows)
+    sides = dict(zip(map(layer_label, features.layers), design.features_at(features.states, rows), strict=True))
+    for name, columns in design.baselines.items():
+        sides[baseline_label(name)] = design.features_at(columns[None], rows)[0]
+    if metric != "rsa" and contexts is not None and not design.benchmark.scans:
+        sides[baseline_label(baselines.SAME_CONTEXT)] = contexts[:, None] == np.unique(contexts)
+
+    pairs = Pairs(metric, len(rows), contexts if metric == "rsa" else None)
+    observed = [pairs.values(design.responses_of(each), standardize) for each in alike]
+    resample = pairs.resampler(alike[0].cells, counts, observed)
+    values = {label: np.empty((len(alike), 1 + len(counts))) for label in sides}
+
+    def compare(label: Label) -> None:
+        predicted = pairs.values(sides[label], standardize)
+        values[label][:, 0], values[label][:, 1:] = [predicted @ each for each in observed], resample(predicted)
+        share.bar.update(share.size / (len(sides) + 1))
+
+    with share.filled():
+        run_jobs(
+            (functools.partial(compare, label) for label in sides), max(_WORKING_BYTES // (40 * len(rows) ** 2), 1)
+        )
+    return values
+
+
+def _contexts(design: Design, rows: np.ndarray) -> np.ndarray | None:
+    """[row] labels of the texts, or of stretches of the only one."""
+    contexts, stimuli = design.benchmark.grouping("context"), design.benchmark.stimulus_of_row[rows]
+    if contexts is None:
+        return None
+    if len(np.unique(contexts[stimuli])) > 1:
+        return contexts[stimuli]
+    return contiguous_blocks(len(rows), _STRETCHES)[np.argsort(np.argsort(stimuli, kind="stable"))]

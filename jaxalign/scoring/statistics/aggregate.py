@@ -4,48 +4,43 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxalign.encoding.nan_statistics import mean_present as mean_present
-from jaxalign.encoding.nan_statistics import median_present as median_present
-from jaxalign.encoding.nan_statistics import pearson as pearson
-from jaxalign.scoring.folds.target_sets import Part
+from jaxalign.encoding.nan_statistics import mean_present, median_present
+from jaxalign.scoring.folds.target_sets import TargetSet
 
 
-def mean_over_parts(values: Sequence[np.ndarray], columns: Sequence[np.ndarray], targets: int) -> np.ndarray:
-    """From each part's [..., its target] values to [..., target]. A target's parts are its experiments."""
+def mean_over_sets(values: Sequence[np.ndarray], columns: Sequence[np.ndarray], targets: int) -> np.ndarray:
+    """From each target set's [..., its target] values to [..., target]. A target has a set in each experiment."""
     total, count = np.zeros((2, *values[0].shape[:-1], targets), np.float32)
-    for part_values, part_columns in zip(values, columns, strict=True):
-        present = ~np.isnan(part_values)
-        chosen = slice(None) if len(part_columns) == targets else part_columns
-        total[..., chosen] += np.where(present, part_values, 0)
+    for own_values, own_columns in zip(values, columns, strict=True):
+        present = ~np.isnan(own_values)
+        chosen = slice(None) if len(own_columns) == targets else own_columns
+        total[..., chosen] += np.where(present, own_values, 0)
         count[..., chosen] += present
     return total / np.where(count, count, np.nan)
 
 
-def by_target(parts: Sequence[Part], r: Sequence[np.ndarray], targets: int) -> np.ndarray:
-    """Each part's [score, fold, its target] to [score, target]."""
-    return mean_over_parts([mean_present(each, axis=1) for each in r], [part.targets for part in parts], targets)
+def by_target(target_sets: Sequence[TargetSet], r: Sequence[np.ndarray], targets: int) -> np.ndarray:
+    """From each set's [..., fold, its target] to [..., target]."""
+    return mean_over_sets([mean_present(each, axis=-2) for each in r], [each.targets for each in target_sets], targets)
 
 
-def by_subject(values: np.ndarray, subject_codes: np.ndarray) -> np.ndarray:
-    """[..., target] to [..., subject]."""
-    subjects = range(subject_codes.max() + 1)
-    return np.stack([median_present(values[..., subject_codes == subject]) for subject in subjects], axis=-1)
+def by_subject(values: np.ndarray, subject_of_target: np.ndarray) -> np.ndarray:
+    """From [..., target] to [..., subject]."""
+    subjects = range(subject_of_target.max() + 1)
+    return np.stack([median_present(values[..., subject_of_target == subject]) for subject in subjects], axis=-1)
 
 
-def by_experiment(parts: Sequence[Part], r: Sequence[np.ndarray], subject_codes: np.ndarray) -> np.ndarray:
-    """[score, experiment]: the median over subjects, for each experiment alone."""
-    experiments = []
-    for experiment in sorted({part.experiment for part in parts}):
-        own = [index for index, part in enumerate(parts) if part.experiment == experiment]
-        targets = by_target([parts[index] for index in own], [r[index] for index in own], len(subject_codes))
-        experiments.append(median_present(by_subject(targets, subject_codes)))
-    return np.stack(experiments, axis=-1)
-
-
-def pooled(parts: Sequence[Part], r: Sequence[np.ndarray]) -> np.ndarray:
-    """[score, experiment]: the mean over folds of the median over all targets."""
-    experiments = []
-    for experiment in sorted({part.experiment for part in parts}):
-        own = [each for part, each in zip(parts, r, strict=True) if part.experiment == experiment]
-        experiments.append(mean_present(median_present(np.concatenate(own, axis=-1)), axis=1))
-    return np.stack(experiments, axis=-1)
+def by_experiment(
+    target_sets: Sequence[TargetSet], r: Sequence[np.ndarray], subject_of_target: np.ndarray, pooled: bool
+) -> np.ndarray:
+    """[experiment]: the median over subjects or, if `pooled`, the mean over folds of the median over all targets."""
+    scores = []
+    for experiment in sorted({each.experiment for each in target_sets}):
+        own = [index for index, each in enumerate(target_sets) if each.experiment == experiment]
+        own_sets, own_r = [target_sets[index] for index in own], [r[index] for index in own]
+        if pooled:
+            scores.append(mean_present(median_present(np.concatenate(own_r, axis=-1)), axis=0))
+        else:
+            targets = by_target(own_sets, own_r, len(subject_of_target))
+            scores.append(median_present(by_subject(targets, subject_of_target)))
+    return np.array(scores)

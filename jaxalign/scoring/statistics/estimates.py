@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
@@ -117,7 +117,7 @@ def median_variance(count: int) -> float:
     return np.pi / 2 * count / (count + (0.5 if count % 2 else 1.35))
 
 
-def t_over_z(freedom: float) -> float:
+def t_over_z(freedom: Any) -> Any:
     """How much wider Student's 95% interval is than the normal one."""
     upper = (1 + LEVEL) / 2
     return scipy.special.stdtrit(freedom, upper) / scipy.special.ndtri(upper)

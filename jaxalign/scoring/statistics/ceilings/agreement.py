@@ -9,7 +9,7 @@ from jaxalign.datasets.fold_profile import fold_profile
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Responses, block_width, take
 from jaxalign.encoding.splits import members_of, stack_padded
-from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, Part
+from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
 
 _STEPS = 60
 _TINY = 1e-12
@@ -30,25 +30,27 @@ def same_targets(benchmark: Benchmark) -> np.ndarray:
     return stack_padded(shared) if shared else np.zeros((0, 0), int)
 
 
-def shared_ceilings(responses: Responses, parts: Sequence[Part], same: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[draw, target] for one experiment's parts, with [draw, row] `weights`. NaN for a target that nobody shares."""
+def shared_ceilings(
+    responses: Responses, target_sets: Sequence[TargetSet], same: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """[draw, target] for one experiment's sets, with [draw, row] `weights`. NaN for a target that nobody shares."""
     ceilings = np.full((len(weights), responses.shape[1]), np.nan, np.float32)
     width = block_width(4 * max(weights.shape) * same.shape[1])
     for start in range(0, len(same), width):
         targets = same[start : start + width]
         real = targets >= 0
         scores, shares = np.zeros((2, *targets.shape, len(responses)))
-        scores[real], shares[real] = standardise(responses, parts, targets[real])
+        scores[real], shares[real] = standardise(responses, target_sets, targets[real])
         loadings, products = _loadings(scores, shares, weights)
-        for part in parts:
-            own = np.isin(targets, part.targets)
+        for target_set in target_sets:
+            own = np.isin(targets, target_set.targets)
             # One fold has too few rows for loadings of its own, but a score is a mean over folds of such roots.
-            profile = fold_profile(mean_present(products[own], axis=0), [part.rows[test] for _, test in part.folds])
+            profile = fold_profile(mean_present(products[own], axis=0), target_set.tested_rows)
             ceilings[:, targets[own]] = loadings[own].T * np.sqrt(profile).mean()
     return ceilings
 
 
-def standardise(responses: Responses, parts: Sequence[Part], targets: np.ndarray) -> np.ndarray:
+def standardise(responses: Responses, target_sets: Sequence[TargetSet], targets: np.ndarray) -> np.ndarray:
     """Two of [target, row]: z-scores within each test fold, and each row's share of its fold. Both are 0 in a gap.
 
     A score is a mean of r within folds, so no level or scale of a subject or fold counts, and folds count alike.
@@ -56,9 +58,9 @@ def standardise(responses: Responses, parts: Sequence[Part], targets: np.ndarray
     result = np.zeros((2, len(targets), len(responses)))
     order = np.argsort(targets)
     values = np.asarray(take(responses, np.arange(len(responses)), targets[order]), float)
-    for part in parts:
-        own = np.flatnonzero(np.isin(targets[order], part.targets))
-        for rows in (part.rows[test] for _, test in part.folds):
+    for target_set in target_sets:
+        own = np.flatnonzero(np.isin(targets[order], target_set.targets))
+        for rows in target_set.tested_rows:
             tested = values[np.ix_(rows, own)]
             tested -= np.fmax.reduce(tested, axis=0)  # so that a constant target is exactly 0
             tested -= mean_present(tested, axis=0)

@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
-from jaxalign.datasets.benchmark import natural_codes
 from jaxalign.datasets.repeats import among_rows
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.folds.target_sets import Part, repeat_codes
-from jaxalign.scoring.statistics.aggregate import by_subject, mean_present, median_present
+from jaxalign.encoding.nan_statistics import mean_present, median_present
+from jaxalign.scoring.design import Design
+from jaxalign.scoring.folds.target_sets import repeat_codes
+from jaxalign.scoring.statistics.aggregate import by_subject
 from jaxalign.scoring.statistics.ceilings.agreement import same_targets, shared_ceilings
 from jaxalign.scoring.statistics.ceilings.extrapolation import extrapolated
 from jaxalign.scoring.statistics.ceilings.split_half import of_readers, split_half_reliability
@@ -40,102 +40,95 @@ class Ceiling:
     lower_bound: float | None = None  # the extrapolation, where there is no ceiling. It normalises nothing
 
 
-def find_ceiling(plan: Plan, *, cache: bool = True, progress: bool = True) -> Ceiling:
-    """The ceiling that the plan's protocol asks for. It does not depend on any model."""
-    protocol = plan.protocol
-    if protocol.published_ceilings:
-        return Ceiling("published", float(np.mean(protocol.published_ceilings)), protocol.published_ceilings)
-    if protocol.ceiling is False or protocol.metric or (protocol.ceiling is None and protocol.original):
+def find_ceiling(design: Design, *, cache: bool = True, progress: bool = True) -> Ceiling:
+    """The ceiling that the design's protocol asks for. It does not depend on any model."""
+    settings, published = design.summarising, design.protocol.original is not None
+    if settings.published_ceilings:
+        return Ceiling("published", float(np.mean(settings.published_ceilings)), settings.published_ceilings)
+    if settings.ceiling is False or design.fitting.is_similarity or (published and not settings.ceiling):
         return Ceiling("")
-    if protocol.original:
-        return _as_published(plan, cache, progress)
-    if plan.readers is not None:
+    if published:
+        return _as_published(design, cache, progress)
+    if design.readers is not None:
         return Ceiling("it needs a regression on single readers, in place of surprisal's r with their mean")
-    ceiling = _of_repeats(plan)
+    ceiling = _of_repeats(design)
     if ceiling is None or ceiling.value is None:
-        shared = _of_subjects(plan)
+        shared = _of_subjects(design)
         ceiling = shared if ceiling is None or shared.value is not None else ceiling
-    if ceiling.value is None and protocol.ceiling and not plan.benchmark.reading_times:
-        return dataclasses.replace(ceiling, lower_bound=_as_published(plan, cache, progress).value)
+    if ceiling.value is None and settings.ceiling and not design.benchmark.reading_times:
+        return dataclasses.replace(ceiling, lower_bound=_as_published(design, cache, progress).value)
     return ceiling
 
 
-def _as_published(plan: Plan, cache: bool, progress: bool) -> Ceiling:
-    if plan.readers is not None and plan.readers.shape[1] > 1:
-        reliability = split_half_reliability(plan.readers)
+def _as_published(design: Design, cache: bool, progress: bool) -> Ceiling:
+    if design.readers is not None and design.readers.shape[1] > 1:
+        reliability = split_half_reliability(design.readers)
         ceiling = Ceiling("split-half", reliability, (reliability,), reliability=reliability)
-    elif len(np.unique(plan.benchmark.subjects)) < 2:
+    elif len(np.unique(design.benchmark.subjects)) < 2:
         return Ceiling("")
-    elif plan.benchmark.reading_times:
-        values, reliability = of_readers(plan)
-        ceiling = dataclasses.replace(_summarise(plan, "split-half", values[None]), reliability=reliability)
+    elif design.benchmark.reading_times:
+        values, reliability = of_readers(design)
+        ceiling = dataclasses.replace(_summarise(design, "split-half", values[None]), reliability=reliability)
     else:
-        ceiling = _summarise(plan, *extrapolated(plan, cache, progress))
+        ceiling = _summarise(design, *extrapolated(design, design.fitting, cache, progress))
     undefined = ceiling.value is None or math.isnan(ceiling.value)
     return Ceiling("the subjects share too few responses, or do not agree at all") if undefined else ceiling
 
 
-def _of_repeats(plan: Plan) -> Ceiling | None:
+def _of_repeats(design: Design) -> Ceiling | None:
     """None unless every subject has repeats. Reading a text again is no repeat: it is much quicker."""
-    benchmark, repeats = plan.benchmark, plan.benchmark.repeats
+    benchmark, repeats = design.benchmark, design.benchmark.repeats
     if benchmark.reading_times:
         return None
     if repeats is None and benchmark.scans is None:
-        repeats = among_rows(plan.responses, repeat_codes(benchmark))
-    if repeats is None or not set(benchmark.subjects[_scored(plan)]) <= set(
-        benchmark.subjects[~np.isnan(repeats.noise)]
-    ):
+        repeats = among_rows(design.responses, repeat_codes(benchmark))
+    scored = set(benchmark.subjects[design.scored_targets])
+    if repeats is None or scored - set(benchmark.subjects[~np.isnan(repeats.noise)]):
         return None
-    experiments = _experiments(plan)
-    draws = np.full((1 + DRAWS, len(experiments), plan.responses.shape[1]), np.nan, np.float32)
-    for index, parts in enumerate(experiments):
-        weights = row_weights(plan, parts)
-        for part in parts:
-            tests = [part.rows[test] for _, test in part.folds]
-            draws[:, index, part.targets] = repeats.ceilings(plan.responses, tests, part.targets, weights)
-    return _if_certain(plan, _REPEATS, draws, "repeats")
+    experiments = design.experiments.values()
+    draws = np.full((1 + DRAWS, len(experiments), design.responses.shape[1]), np.nan, np.float32)
+    for index, target_sets in enumerate(experiments):
+        weights = row_weights(design, target_sets)
+        for target_set in target_sets:
+            draws[:, index, target_set.targets] = repeats.ceilings(
+                design.responses, target_set.tested_rows, target_set.targets, weights
+            )
+    return _if_certain(design, _REPEATS, draws, "repeats")
 
 
-def _of_subjects(plan: Plan) -> Ceiling:
-    benchmark = plan.benchmark
+def _of_subjects(design: Design) -> Ceiling:
+    benchmark = design.benchmark
     if len(np.unique(benchmark.subjects)) < 2:
         return Ceiling(_ONE_READER if benchmark.reading_times else _ONE_SUBJECT)
     same = same_targets(benchmark)
-    if _coverage(plan, np.isin(np.arange(len(benchmark.targets)), same)) < _LEAST_SHARE_COVERED:
+    if _coverage(design, np.isin(np.arange(len(benchmark.targets)), same)) < _LEAST_SHARE_COVERED:
         return Ceiling(_NOT_SHARED)
     draws = np.stack(
-        [shared_ceilings(plan.responses, parts, same, row_weights(plan, parts)) for parts in _experiments(plan)],
+        [
+            shared_ceilings(design.responses, target_sets, same, row_weights(design, target_sets))
+            for target_sets in design.experiments.values()
+        ],
         axis=1,
     )
-    if _coverage(plan, ~np.isnan(draws[0]).all(axis=0)) < _LEAST_SHARE_COVERED:
+    if _coverage(design, ~np.isnan(draws[0]).all(axis=0)) < _LEAST_SHARE_COVERED:
         return Ceiling(_NOT_THE_SAME_ROWS)
-    ceiling = _if_certain(plan, _SUBJECTS, draws, "subjects")
-    return dataclasses.replace(ceiling, reliability=of_readers(plan)[1]) if benchmark.reading_times else ceiling
+    ceiling = _if_certain(design, _SUBJECTS, draws, "subjects")
+    return dataclasses.replace(ceiling, reliability=of_readers(design)[1]) if benchmark.reading_times else ceiling
 
 
-def _experiments(plan: Plan) -> list[list[Part]]:
-    experiments = sorted({part.experiment for part in plan.parts})
-    return [[part for part in plan.parts if part.experiment == experiment] for experiment in experiments]
-
-
-def _scored(plan: Plan) -> np.ndarray:
-    """[target]: whether it is in any part."""
-    return np.isin(np.arange(plan.responses.shape[1]), np.concatenate([part.targets for part in plan.parts]))
-
-
-def _coverage(plan: Plan, covered: np.ndarray) -> float:
+def _coverage(design: Design, covered: np.ndarray) -> float:
     """The share of a subject's scored targets that are `covered`, averaged over subjects."""
-    scored = _scored(plan)
-    subjects = np.unique(plan.benchmark.subjects[scored], return_inverse=True)[1]
+    scored = design.scored_targets
+    subjects = np.unique(design.benchmark.subjects[scored], return_inverse=True)[1]
     return float(np.mean(np.bincount(subjects, covered[scored]) / np.bincount(subjects)))
 
 
-def _if_certain(plan: Plan, method: str, draws: np.ndarray, source: str) -> Ceiling:
+def _if_certain(design: Design, method: str, draws: np.ndarray, source: str) -> Ceiling:
     """From [draw, experiment, target], where the first draw is the estimate."""
-    values, targets, wider = _aggregate(plan, draws), mean_present(draws, axis=1), widening(plan)
+    values, targets, wider = _aggregate(design, draws), mean_present(draws, axis=1), widening(design)
     error, errors = float(wider * _error(values)), _error(targets)
     if error < _MOST_RELATIVE_ERROR * values[0] and _clear_of_noise(values[0], targets[0], errors):
-        return dataclasses.replace(_summarise(plan, method, draws[0]), error=error)
+        return dataclasses.replace(_summarise(design, method, draws[0]), error=error)
     certain = wider * errors < _MOST_RELATIVE_ERROR * targets[0]
     return Ceiling(
         _UNCERTAIN.format(source), by_target=np.where(certain, targets[0], np.nan) if certain.any() else None
@@ -156,16 +149,16 @@ def _error(draws: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(draws[1:] - draws[0]).mean(axis=0))
 
 
-def _aggregate(plan: Plan, values: np.ndarray) -> np.ndarray:
+def _aggregate(design: Design, values: np.ndarray) -> np.ndarray:
     """From [..., experiment, target], as the scores are."""
-    if plan.protocol.aggregation == "pooled":
+    if design.summarising.aggregation == "pooled":
         return median_present(values).mean(axis=-1)
     targets = mean_present(values, axis=-2)
-    if plan.protocol.normalisation == "targets":
+    if design.summarising.normalisation == "targets":
         return median_present(targets)
-    return median_present(by_subject(targets, natural_codes(plan.benchmark.subjects)))
+    return median_present(by_subject(targets, design.subject_of_target))
 
 
-def _summarise(plan: Plan, method: str, values: np.ndarray) -> Ceiling:
-    by_experiment = tuple(median_present(values).tolist()) if plan.protocol.aggregation == "pooled" else ()
-    return Ceiling(method, float(_aggregate(plan, values)), by_experiment, mean_present(values, axis=0))
+def _summarise(design: Design, method: str, values: np.ndarray) -> Ceiling:
+    by_experiment = tuple(median_present(values).tolist()) if design.summarising.aggregation == "pooled" else ()
+    return Ceiling(method, float(_aggregate(design, values)), by_experiment, mean_present(values, axis=0))

@@ -11,9 +11,10 @@ from jaxalign.cache import cached
 from jaxalign.encoding.ceiling import extrapolate, held_out_r
 from jaxalign.encoding.responses import gaps_of
 from jaxalign.files import digest
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.folds.target_sets import Part
-from jaxalign.scoring.methods.fitting import estimator_of
+from jaxalign.progress import Share, progress_bar
+from jaxalign.scoring.fitting import estimator_of
+from jaxalign.scoring.folds.target_sets import FoldedData, TargetSet
+from jaxalign.scoring.protocols import Fitting
 
 _CACHE_VERSION = 1
 _MOST_COMBINATIONS = 10
@@ -21,33 +22,33 @@ _MOST_SIZES = 9
 _LEAST_SHARE_PRESENT = 0.5
 
 
-def extrapolated(plan: Plan, cache: bool, progress: bool) -> tuple[str, np.ndarray]:
+def extrapolated(data: FoldedData, fitting: Fitting, cache: bool, progress: bool) -> tuple[str, np.ndarray]:
     """The method's name, and [experiment, target] values."""
-    experiments = sorted({part.experiment for part in plan.parts})
-    values = np.full((len(experiments), plan.responses.shape[1]), np.nan)
+    values = np.full((len(data.experiments), data.responses.shape[1]), np.nan)
     most_subjects = 0
-    for part in plan.parts:
-        gaps = gaps_of(plan.of_part(part))
-        targets = part.targets[gaps.patterns.mean(axis=0)[gaps.of_target] >= _LEAST_SHARE_PRESENT]
-        names, subjects = np.unique(plan.benchmark.subjects[targets], return_inverse=True)
-        most_subjects = max(most_subjects, len(names))
-        if len(names) > 1:
-            values[experiments.index(part.experiment), targets] = _of_part(
-                plan, dataclasses.replace(part, targets=targets), subjects, choose_pools(len(names)), cache, progress
-            )
+    with progress_bar("Estimating the ceiling", len(data.target_sets), None, progress) as bar:
+        for of_experiment, target_sets in zip(values, data.experiments.values(), strict=True):
+            for target_set in target_sets:
+                gaps = gaps_of(data.responses_of(target_set))
+                targets = target_set.targets[gaps.patterns.mean(axis=0)[gaps.of_target] >= _LEAST_SHARE_PRESENT]
+                subjects = len(np.unique(data.benchmark.subjects[targets]))
+                most_subjects = max(most_subjects, subjects)
+                if subjects > 1:
+                    usable = dataclasses.replace(target_set, targets=targets)
+                    of_experiment[targets] = _of_set(data, usable, fitting, cache, Share(bar, 1))
     return "extrapolated" if most_subjects > 2 else "the other subject, not extrapolated", values
 
 
-def _of_part(
-    plan: Plan, part: Part, subjects: np.ndarray, pools: np.ndarray, cache: bool, progress: bool
-) -> np.ndarray:
-    responses, alphas = np.asarray(plan.of_part(part)), plan.protocol.alphas
-    method, groups = estimator_of(plan.protocol, part)
-    if plan.protocol.per_target and method.penalty == "shared":
+def _of_set(data: FoldedData, target_set: TargetSet, fitting: Fitting, cache: bool, progress: Share) -> np.ndarray:
+    responses, alphas = np.asarray(data.responses_of(target_set)), fitting.alphas
+    subjects = np.unique(data.benchmark.subjects[target_set.targets], return_inverse=True)[1]
+    pools = choose_pools(subjects.max() + 1)
+    method, groups = estimator_of(fitting, target_set)
+    if fitting.per_target and method.penalty == "shared":
         method = dataclasses.replace(method, penalty="per_target")
 
     def compute() -> np.ndarray:
-        r = held_out_r(responses, subjects, pools, part.folds, groups, alphas, method, progress)
+        r = held_out_r(responses, subjects, pools, target_set.folds, groups, alphas, method, progress)
         sizes = pools.sum(axis=1) + 1
         ceilings = np.empty(len(subjects))
         for subject in range(pools.shape[1]):
@@ -59,7 +60,7 @@ def _of_part(
     if not cache:
         return compute()
     settings = _CACHE_VERSION, jaxalign.__version__, alphas, dataclasses.astuple(method)
-    key = digest(settings, responses, subjects, pools, groups, *itertools.chain(*part.folds))
+    key = digest(settings, responses, subjects, pools, groups, *itertools.chain(*target_set.folds))
     return cached("ceilings", key, compute)
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxalign.scoring.design import Plan
-from jaxalign.scoring.statistics.aggregate import mean_present, median_present, pearson
+from jaxalign.encoding.nan_statistics import mean_present, median_present, pearson
+from jaxalign.scoring.folds.target_sets import FoldedData
 
 _HALVINGS = 10
 
@@ -21,20 +21,20 @@ def split_half_reliability(times: np.ndarray, absolute: bool = True) -> float:
     return float(median_present(np.array(values)))
 
 
-def of_readers(plan: Plan) -> tuple[np.ndarray, float]:
+def of_readers(data: FoldedData) -> tuple[np.ndarray, float]:
     """A reader's r with the others' mean, corrected for that mean's own noise, estimates their r with the truth.
 
     Returns that for each target, and the reliability of the mean over readers.
     """
-    benchmark = plan.benchmark
-    scored = np.isin(np.arange(len(benchmark.targets)), np.concatenate([part.targets for part in plan.parts]))
+    benchmark = data.benchmark
+    scored = data.scored_targets
     one_measure = len(np.unique(benchmark.subjects)) == len(benchmark.subjects)
     measures = np.zeros(len(scored)) if one_measure else benchmark.targets
     # Words have different readers, whose speeds would otherwise pass for differences between the words. A score is
     # r within a fold, so a change of speed from one fold to the next must not count either.
-    tests = [np.ix_(part.rows[test], part.targets) for part in plan.parts for _, test in part.folds]
-    responses = np.asarray(plan.responses)
-    centred, others = np.full((2, *plan.responses.shape), np.nan)
+    tests = [np.ix_(rows, each.targets) for each in data.target_sets for rows in each.tested_rows]
+    responses = np.asarray(data.responses)
+    centred, others = np.full((2, *data.responses.shape), np.nan)
     for test in tests:
         centred[test] = responses[test] - mean_present(responses[test], axis=0)
     of_others, reliabilities = np.full(len(scored), np.nan), []

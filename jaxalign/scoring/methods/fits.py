@@ -1,0 +1,37 @@
+"""What each method gives."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxalign.scoring.fitting import FoldScores
+from jaxalign.scoring.result import Gain, Label
+from jaxalign.scoring.statistics.bootstrap import GroupDraws
+
+NESTED = Label("nested", "nested")
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """One layer, baseline or gain on the whole benchmark."""
+
+    by_set: list[FoldScores]  # in the order of the design's target sets
+    draws: GroupDraws | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Fits:
+    scores: dict[Label, Fitted]
+    headline: Label
+    notes: list[str]
+    gains: dict[Gain, Fitted] = dataclasses.field(default_factory=dict)
+    nested_layers: list[list[int]] = dataclasses.field(default_factory=list)  # [target set][fold]
+    p: np.ndarray | None = None  # [target], for the headline
+
+
+def layer_label(layer: int) -> Label:
+    return Label("layer", f"layer {layer}", layer)
+
+
+def baseline_label(name: str) -> Label:
+    return Label("baseline", name)
