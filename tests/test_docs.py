@@ -27,9 +27,9 @@ from tests.experiments.test_paper import stand_ins, unrendered  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text("utf-8"))
-]
+LINK = re.compile(r"\]\(([\w./-]*)#?([\w-]*)\)")
+ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in ALL_PAGES if EXAMPLE.search(page.read_text("utf-8"))]
 
 _TINY_TRAINING = "--depth=1 --width=16 --heads=2 --context=16 --batch=2"
 SMALLER = {
@@ -173,3 +173,14 @@ def test_examples_run(page, stand_ins, unrendered, gpt2_folder, command, tmp_pat
     reader = Reader(command, monkeypatch)
     for example in EXAMPLE.findall(text):
         reader.follow(*example)
+
+
+def test_links_lead_to_files_and_headings():
+    for page in ALL_PAGES:
+        for file, anchor in LINK.findall(page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", EXAMPLE.sub("", target.read_text("utf-8")), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (page.name, file, anchor)
