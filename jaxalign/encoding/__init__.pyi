@@ -1,11 +1,11 @@
 from .banded import BandedFit as BandedFit
 from .banded import banded_scores as banded_scores
-from .fit import Fit as Fit
 from .pearson import correlation as correlation
 from .scores import ols_scores as ols_scores
 from .scores import ridge_scores as ridge_scores
 from .similarity import cka_scores as cka_scores
 from .similarity import rsa_scores as rsa_scores
+from .solvers.results import Fit as Fit
 from .traceable import Scores as Scores
 from .traceable import ols as ols
 from .traceable import ridge as ridge

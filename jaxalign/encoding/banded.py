@@ -11,14 +11,17 @@ import numpy as np
 
 from jaxalign.encoding import inputs
 from jaxalign.encoding.linear import centre, jit
-from jaxalign.encoding.scores import default_float64
-from jaxalign.encoding.solvers.fold import Method, fold_sides, score_tile
-from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
-from jaxalign.encoding.solvers.streamed import Fitted, Streamer
-from jaxalign.encoding.solvers.targets import Targets
+from jaxalign.encoding.method import Method, default_float64
+from jaxalign.encoding.solvers.evaluation import evaluate_tile
+from jaxalign.encoding.solvers.penalty import default_grid
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fitted
+from jaxalign.encoding.solvers.spectrum import scale_features
+from jaxalign.encoding.solvers.streamed import Streamer
+from jaxalign.encoding.solvers.target_tiles import Targets
 from jaxalign.encoding.splits import Fold, Split
 from jaxalign.errors import InputError
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 _LOG_ODDS = (0, -0.5, 0.5, -1, 1, -2, 2, -3, 3)  # of two spaces
 _DRAWS_PER_SPACE = 5
@@ -30,6 +33,8 @@ _SAFE_PENALTY = 1e-3
 
 @dataclasses.dataclass(frozen=True)
 class BandedFit:
+    """What `banded_scores` returns."""
+
     r: np.ndarray  # [fold, target]
     shares: np.ndarray  # [space, fold, target]: each space's part of r. They sum to it, and may be negative
     weights: np.ndarray  # [space, fold, target]: a space's penalty is `alpha` over its weight
@@ -49,7 +54,7 @@ def banded_scores(
     equal_groups: bool = True,
     standardize: bool = True,
     float64: bool | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> BandedFit:
     """Held-out r of the model that minimises |y - sum of X_s w_s - b|^2 + sum of (alpha / weight_s) |w_s|^2.
 
@@ -61,6 +66,20 @@ def banded_scores(
             shares of the summed variance, so that a wide space does not drown a narrow one.
 
     The other arguments are as for `ridge_scores`, but by default only tiny penalties are fitted in float64.
+
+    Returns:
+        A `BandedFit`, with `r` as [fold, target] and each space's part of it in `shares`, [space, fold, target].
+
+    Example:
+        Simulated responses that follow the second of two spaces:
+
+        >>> import numpy as np
+        >>> from sklearn.model_selection import KFold
+        >>> from jaxalign import banded_scores
+        >>> first, second = np.random.default_rng(0).normal(size=(2, 60, 5))
+        >>> fit = banded_scores([first, second], second[:, :3], KFold(4))
+        >>> fit.shares.shape, int(fit.shares.mean(axis=(1, 2)).argmax())
+        ((2, 4, 3), 1)
     """
     arrays = [inputs.check_features(space) for space in spaces]
     if len(arrays) < 2 or {array.shape[:2] for array in arrays} != {(1, arrays[0].shape[1])}:
@@ -74,30 +93,28 @@ def banded_scores(
         float64 = default_float64(alphas is not None and bool(alphas[0] < _SAFE_PENALTY * largest))
     method = Method("per_target", standardize, float64, equal_groups=equal_groups)
     features = inputs.for_precision(inputs.check_features(np.concatenate(arrays, axis=2))[0], method.float64)
-    responses = inputs.check_responses(responses, len(features))
-    folds = inputs.check_folds(cv, len(features), groups)
-    codes = inputs.inner_groups(groups, len(features), folds)
+    problem = Problem.checked(len(features), responses, cv, groups, alphas, method)
     in_space = np.repeat(np.eye(len(arrays), dtype=bool), [array.shape[2] for array in arrays], axis=1)
 
-    shape = len(folds), responses.shape[1]
+    shape = len(problem.folds), problem.responses.shape[1]
     shares, chosen = np.full((2, len(arrays), *shape), np.nan, np.float32)
     alpha, error = np.full((2, *shape), np.nan)
-    fit = BandedFit(np.full(shape, np.nan, np.float32), shares, chosen, alpha, error, folds)
+    fit = BandedFit(np.full(shape, np.nan, np.float32), shares, chosen, alpha, error, problem.folds)
 
     def keep(fold: int, candidate: np.ndarray, fitted: Fitted) -> None:
         better = fitted.inner_error * (1 + _TIE) < np.nan_to_num(fit.inner_error[fold, fitted.columns], nan=np.inf)
         columns = fitted.columns[better]
-        fit.r[fold, columns], fit.shares[:, fold, columns] = (each[..., better] for each in fitted.finished)
+        fit.r[fold, columns], fit.shares[:, fold, columns] = (each[..., better] for each in fitted.outcome)
         fit.alpha[fold, columns], fit.inner_error[fold, columns] = fitted.alpha[better], fitted.inner_error[better]
         fit.weights[:, fold, columns] = candidate[:, None]
 
     with progress_bar("Fitting", len(candidates) * fit.r.size, "target", progress) as bar:
-        streamer = Streamer(responses, folds, codes, method, bar)
-        for fold, (train, _) in enumerate(folds):
+        streamer = Streamer(problem, bar)
+        for fold, (train, _) in enumerate(problem.folds):
             variances = in_space.sum(axis=1) if standardize else in_space @ features[train].var(axis=0, dtype=float)
             variances = np.where(variances > 0, variances, 1)
             for candidate in candidates * (variances.sum() / variances if weights is None else 1):
-                grid = np.array(RELATIVE_ALPHAS) * (candidate @ variances) if alphas is None else alphas.astype(float)
+                grid = default_grid(candidate @ variances) if alphas is None else alphas.astype(float)
                 sides = functools.partial(_sides, features, np.sqrt(candidate) @ in_space, in_space, method=method)
                 streamer.fit(fold, sides, grid, _split_r, functools.partial(keep, fold, candidate))
     return fit
@@ -125,13 +142,13 @@ def _sides(
     features: jax.Array, unit_weights: jax.Array, in_space: jax.Array, split: Split, method: Method
 ) -> tuple[jax.Array, jax.Array]:
     """The test rows come once for each space, with the other spaces' units at their mean."""
-    train, test = fold_sides(features, split, method, unit_weights)
+    train, test = (side * unit_weights[None].astype(side.dtype) for side in scale_features(features, split, method))
     return train, jnp.where(in_space[:, None], test[None], 0).reshape(-1, test.shape[1])
 
 
-def _split_r(raw: jax.Array, tile: Targets, split: Split) -> tuple[jax.Array, jax.Array]:
-    by_space = raw.reshape(-1, len(split.test), raw.shape[1])
-    r = score_tile(by_space.sum(axis=0), tile, split, predictions=False).r
+def _split_r(predicted: jax.Array, tile: Targets, split: Split) -> tuple[jax.Array, jax.Array]:
+    by_space = predicted.reshape(-1, len(split.test), predicted.shape[1])
+    r = evaluate_tile(by_space.sum(axis=0), tile, split).r
     centred = jax.vmap(lambda each: centre(each, split.test >= 0)[0])(by_space)
     scale = jnp.linalg.norm(centred.sum(axis=0), axis=0) * jnp.linalg.norm(tile.test, axis=0)
     return r, (centred * tile.test[None]).sum(axis=1) / jnp.where(jnp.isnan(r), jnp.nan, scale)[None]

@@ -9,20 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding.linear import einsum, jit
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.pearson import correlation
-from jaxalign.encoding.solvers import penalty
-from jaxalign.encoding.solvers.fold import Method
+from jaxalign.encoding.solvers import inner_errors, penalty
 from jaxalign.encoding.solvers.spectrum import (
     decompose,
     decompose_kernel,
+    direction_weights,
     is_dual,
-    least_squares_weights,
+    predictor,
     scale_features,
 )
-from jaxalign.encoding.solvers.targets import Targets, prepare_targets
+from jaxalign.encoding.solvers.target_tiles import Targets, prepare_targets
 from jaxalign.encoding.splits import Fold, Split, stack_folds
 from jaxalign.parallel import run_jobs
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 BOOTSTRAPS = 100
 # For a given time constant the best asymptote is a clipped ratio, so a fine grid of them replaces an optimiser.
@@ -49,7 +50,7 @@ def held_out_r(
     groups: np.ndarray | None,
     alphas: tuple[float, ...] | None,
     method: Method,
-    progress: bool,
+    progress: Progress,
 ) -> np.ndarray:
     """[pool, fold, target]: r when the pool's targets are the features. NaN for the pool's own members.
 
@@ -71,9 +72,8 @@ def held_out_r(
 
     def fit(index: int, fold: int, split: Split, prepared: _Subjects) -> None:
         with jax.enable_x64(method.float64):
-            r[index, fold] = np.asarray(_predict_others(prepared, pools[index], split, alphas, method, dual))[
-                subjects, place
-            ]
+            by_subject = _predict_others(prepared, pools[index], split, alphas, method, dual)
+        r[index, fold] = np.asarray(by_subject)[subjects, place]
         bar.update()
 
     def jobs() -> Iterator[Callable[[], None]]:
@@ -90,10 +90,9 @@ def held_out_r(
 
 @functools.partial(jit, static_argnames=("method", "dual"))
 def _prepare(tiled: jax.Array, present: jax.Array, split: Split, method: Method, dual: bool) -> _Subjects:
-    precise = tiled.astype(jnp.float64) if method.float64 else tiled
-    train, test = jax.vmap(lambda own: scale_features(own, split, method.standardize))(precise)
+    train, test = jax.vmap(lambda own: scale_features(own, split, method))(tiled)
     variance = jnp.square(train).sum(axis=(1, 2)) / (split.train >= 0).sum()
-    targets = prepare_targets(tiled, split, method.standardize, with_summary=False)
+    targets = prepare_targets(tiled, split, method.standardize)
     tested = present[:, split.test] & (split.test >= 0)[None, :, None]
     if not dual:
         return _Subjects(train, test, variance, targets, tested, None)
@@ -112,36 +111,29 @@ def _predict_others(
         spectrum = decompose_kernel(kernel, crossed, split.train >= 0)
     else:
         train, test = (side.swapaxes(0, 1).reshape(side.shape[1], -1) for side in members)
-        spectrum = decompose(train, test, split.train >= 0)
+        spectrum = decompose(train, test, split, method)
 
+    grid = jnp.array(alphas) if alphas else penalty.default_grid((subjects.variance * pool).sum())
     if method.penalty == "none":
-        weights = jnp.tile(least_squares_weights(spectrum.values), (len(pool), 1))
+        errors = jnp.zeros((1, len(pool)))
+    elif method.penalty == "per_target":
+        errors = inner_errors.target_errors(spectrum, split, subjects.targets, grid).swapaxes(0, 1)
+    elif subjects.outer is None:
+        errors = inner_errors.target_errors(spectrum, split, subjects.targets, grid).sum(axis=2).T
     else:
-        grid = jnp.array(alphas or penalty.RELATIVE_ALPHAS, spectrum.values.dtype)
-        grid *= 1 if alphas else (subjects.variance * pool).sum()
-        if method.penalty == "per_target":
-            errors = penalty.target_errors(spectrum, split, subjects.targets, grid).swapaxes(0, 1)
-        elif subjects.outer is None:
-            errors = penalty.target_errors(spectrum, split, subjects.targets, grid).sum(axis=2).T
-        else:
-            forms = penalty.error_forms(spectrum, split, grid, subjects.outer.dtype)
-            errors = einsum("anm,snm->as", forms, subjects.outer)
-        # [subject, direction], or [subject, target, direction].
-        chosen = grid[penalty.least(errors)]
-        weights = 1 / (jnp.expand_dims(spectrum.values, range(chosen.ndim)) + chosen[..., None])
+        forms = inner_errors.error_forms(spectrum, split, grid, subjects.outer.dtype)
+        errors = einsum("anm,snm->as", forms, subjects.outer)
+    weights = direction_weights(spectrum.values, grid, method)
 
-    def score(weights: jax.Array, train: jax.Array, test: jax.Array, tested: jax.Array) -> jax.Array:
-        if method.penalty == "per_target":
-            left, right, own = (side.astype(train.dtype) for side in (spectrum.test, spectrum.train, weights))
-            return correlation(einsum("mk,kt->mt", left, own.T * einsum("nk,nt->kt", right, train)), test, tested)
-        left, right = (side.astype(train.dtype) for side in (spectrum.test * weights[None], spectrum.train))
-        return correlation(einsum("mk,nk,nt->mt", left, right, train), test, tested)
+    def score(choice: jax.Array, train: jax.Array, test: jax.Array, tested: jax.Array) -> jax.Array:
+        return correlation(predictor(spectrum, weights[choice], train[None])(train), test, tested)
 
     def unless_member(inputs: tuple[jax.Array, ...]) -> jax.Array:
-        member, *own = inputs
-        return jax.lax.cond(member, lambda: jnp.full_like(own[1][0], jnp.nan), lambda: score(*own))
+        member, choice, train, test, tested = inputs
+        return jax.lax.cond(member, lambda: jnp.full_like(test[0], jnp.nan), lambda: score(choice, train, test, tested))
 
-    return jax.lax.map(unless_member, (pool, weights, subjects.targets.train, subjects.targets.test, subjects.tested))
+    choices, targets = penalty.least(errors)[0], subjects.targets
+    return jax.lax.map(unless_member, (pool, choices, targets.train, targets.test, subjects.tested))
 
 
 def extrapolate(sizes: np.ndarray, samples: list[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,15 @@ _ROUNDING = 2e-6
 
 
 def correlation(predicted: jax.Array, observed: jax.Array, rows: jax.Array | None = None) -> jax.Array:
-    """r for each target of two [row, target] arrays, over the `rows` that are true. NaN if either is constant."""
+    """r for each target of two [row, target] arrays, over the `rows` that are true. NaN if either is constant.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxalign import encoding
+        >>> rising = np.arange(4.0)[:, None]
+        >>> round(float(encoding.correlation(rising, -rising)[0]), 3)
+        -1.0
+    """
     valid = jnp.ones(len(observed), bool) if rows is None else jnp.asarray(rows, bool)
     return centred_correlation(*centre(jnp.asarray(predicted), valid), centre(jnp.asarray(observed), valid)[0], valid)
 

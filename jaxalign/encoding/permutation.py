@@ -12,16 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding.linear import centre, einsum, jit
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.pearson import correlation
-from jaxalign.encoding.responses import same_gaps
-from jaxalign.encoding.solvers import penalty
-from jaxalign.encoding.solvers.cohorts import restrict_fold
-from jaxalign.encoding.solvers.fold import Method, default_alphas, fold_spectrum
-from jaxalign.encoding.solvers.spectrum import Spectrum, least_squares_weights
-from jaxalign.encoding.solvers.targets import from_tiles, to_tiles
-from jaxalign.encoding.splits import Fold, Split, stack_folds, stack_padded
+from jaxalign.encoding.solvers import inner_errors
+from jaxalign.encoding.solvers.cohorts import form_cohorts
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.spectrum import Spectrum, direction_weights, fold_spectrum, predict, prediction_map
+from jaxalign.encoding.solvers.target_tiles import from_tiles, to_tiles
+from jaxalign.encoding.splits import Fold, Split, members_of
 from jaxalign.parallel import run_jobs
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 # Blocks change places only with those whose size is within this factor.
 _SIZE_RATIO = 1.5
@@ -31,6 +31,9 @@ _FEWEST_ORDERS = 5040
 STRETCHES = 20
 _BATCH = 16
 _FORM_BYTES = 2**28
+
+_spectrum = jit(fold_spectrum, static_argnames="method")
+_forms = jit(inner_errors.error_forms, static_argnames="dtype")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +57,7 @@ def block_orders(
     the shortest of those has. But if enough blocks have the same [row] `layout` as another, only those swap.
     Blocks that allow too few orders give way to that many `stretches`.
     """
-    members = sorted((np.flatnonzero(blocks == block) for block in np.unique(blocks)), key=len)
+    members = sorted(members_of(blocks), key=len)
     by_size: dict[int, list[np.ndarray]] = {}
     for rows in members:
         by_size.setdefault(len(rows), []).append(rows)
@@ -90,7 +93,7 @@ def permuted_r(
     method: Method,
     permutations: int,
     random: np.random.Generator,
-    progress: bool,
+    progress: Progress,
     layout: np.ndarray | None = None,
     stretches: int = STRETCHES,
 ) -> np.ndarray:
@@ -99,55 +102,51 @@ def permuted_r(
     The first row is the unpermuted data's, through the same code. Targets are standardised over all rows, which no
     permutation changes. `groups` is None for least squares, which takes one layer.
     """
+    problem = Problem(responses, folds, groups, None if alphas is None else np.array(alphas), method)
     cohorts = []
-    for columns in same_gaps(~np.isnan(responses)):
-        observed = ~np.isnan(responses[:, columns[0]])
-        rows = np.flatnonzero(observed)
-        values = np.where(observed[:, None], responses[:, columns] - responses[np.ix_(rows, columns)].mean(axis=0), 0)
-        if method.standardize:
-            values /= np.where((deviations := values[rows].std(axis=0)) > 0, deviations, 1)
+    for columns in problem.gaps.cohorts():
+        rows = np.flatnonzero(problem.gaps.observed(columns[0]))
+        own_layout = None if layout is None else layout[rows]
         orders = np.zeros((1 + permutations, len(responses)), np.int32)
-        orders[:, rows] = rows[
-            block_orders(blocks[rows], permutations, random, None if layout is None else layout[rows], stretches)
-        ]
-        splits = stack_folds([restrict_fold(fold, observed, groups) for fold in folds], groups)
-        cohorts.append(_Cohort(columns, jax.device_put(to_tiles(values.astype(np.float32))), splits, orders))
-
-    if alphas is None and groups is not None:
-        trains = stack_padded([train for train, _ in folds])
-        grids = np.asarray(default_alphas(jnp.asarray(features), jnp.asarray(trains), method.standardize))
-    else:
-        grids = np.tile(alphas or (0.0,), (len(features), len(folds), 1))
+        orders[:, rows] = rows[block_orders(blocks[rows], permutations, random, own_layout, stretches)]
+        splits = form_cohorts(problem, [columns])[0].splits
+        cohorts.append(_Cohort(columns, _tiled(responses[:, columns], rows, method), splits, orders))
+    grids = problem.penalties(features)
     scores = np.full((len(folds), 1 + permutations, responses.shape[1]), np.nan, np.float32)
 
     def fit_fold(fold: int) -> None:
+        errors = np.zeros((1 + permutations, *grids[:, fold].shape))
         with jax.enable_x64(method.float64):
-            layer = choice = np.zeros(1 + permutations, int)
-            if groups is not None:
-                errors = np.zeros((1 + permutations, *grids[:, fold].shape))
+            if method.penalty != "none":
                 for cohort in cohorts:
                     errors += _inner_errors(features, cohort, cohort.splits.take(fold), grids[:, fold], method)
                     bar.update()
-                layer, choice = np.divmod(
-                    np.nan_to_num(errors, nan=np.inf).reshape(len(errors), -1).argmin(1), grids.shape[2]
-                )
+            best = np.nan_to_num(errors, nan=np.inf).reshape(len(errors), -1).argmin(axis=1)
+            layers, choices = np.unravel_index(best, errors.shape[1:])
             for cohort in cohorts:
                 split = cohort.splits.take(fold)
-                for chosen in np.unique(layer):
-                    own = np.flatnonzero(layer == chosen)
-                    spectrum = _spectrum(features[chosen], split, method)
-                    penalties = grids[chosen, fold][choice[own]]
-                    r = [
-                        _refit(spectrum, split, cohort.tiled, orders, batch_alphas, method)
-                        for orders, batch_alphas in zip(_batches(cohort.orders[own]), _batches(penalties), strict=True)
-                    ]
-                    scores[fold][np.ix_(own, cohort.columns)] = np.concatenate(r)[: len(own), : len(cohort.columns)]
+                for layer in np.unique(layers):
+                    own = np.flatnonzero(layers == layer)
+                    spectrum = _spectrum(features[layer], split, method)
+                    batches = zip(_batches(cohort.orders[own]), _batches(grids[layer, fold, choices[own]]), strict=True)
+                    r = np.concatenate([_refit(spectrum, split, cohort.tiled, *batch, method) for batch in batches])
+                    scores[fold][np.ix_(own, cohort.columns)] = r[: len(own), : len(cohort.columns)]
                 bar.update()
 
-    with progress_bar("Permuting", len(folds) * len(cohorts) * (1 + (groups is not None)), "fit", progress) as bar:
+    passes = 1 if method.penalty == "none" else 2
+    with progress_bar("Permuting", passes * len(folds) * len(cohorts), "fit", progress) as bar:
         run_jobs((functools.partial(fit_fold, fold) for fold in range(len(folds))), len(folds))
     count = (~np.isnan(scores)).sum(axis=0, dtype=np.float32)
     return np.nan_to_num(scores, copy=False).sum(axis=0) / np.where(count, count, np.nan)
+
+
+def _tiled(responses: np.ndarray, rows: np.ndarray, method: Method) -> jax.Array:
+    """[tile, row, target], centred and perhaps scaled on the `rows` that have responses, and 0 on the others."""
+    values = np.nan_to_num(responses - responses[rows].mean(axis=0), copy=False)
+    if method.standardize:
+        deviations = values[rows].std(axis=0)
+        values /= np.where(deviations > 0, deviations, 1)
+    return jax.device_put(to_tiles(values.astype(np.float32)))
 
 
 def _batches(values: np.ndarray) -> np.ndarray:
@@ -155,12 +154,8 @@ def _batches(values: np.ndarray) -> np.ndarray:
     return np.resize(values, (-(-len(values) // _BATCH), _BATCH, *values.shape[1:]))
 
 
-_spectrum = jit(fold_spectrum, static_argnames="method")
-_forms = jit(penalty.error_forms, static_argnames="dtype")
-
-
 def _inner_errors(features: np.ndarray, cohort: _Cohort, split: Split, grids: np.ndarray, method: Method) -> np.ndarray:
-    """[permutation, layer, alpha], by the cheaper of two routes."""
+    """[permutation, layer, alpha], by the cheaper of two routes. With forms, the number of targets costs nothing."""
     rows, batches = len(split.train), _batches(cohort.orders[:, split.train])
     at_once = _FORM_BYTES // (4 * grids.shape[1] * rows**2)
     errors = []
@@ -193,7 +188,8 @@ def _errors_directly(
 ) -> jax.Array:
     def for_tile(tile: jax.Array) -> jax.Array:
         columns, _ = centre(tile[trains.T].reshape(trains.shape[1], -1), split.train >= 0)
-        return penalty.column_errors(spectrum, split, columns, alphas).reshape(len(alphas), len(trains), -1).sum(2)
+        errors = inner_errors.column_errors(spectrum, split, columns, alphas)
+        return errors.reshape(len(alphas), len(trains), -1).sum(axis=2)
 
     return jax.lax.map(for_tile, tiled).sum(axis=0).T
 
@@ -202,24 +198,21 @@ def _errors_directly(
 def _refit(
     spectrum: Spectrum, split: Split, tiled: jax.Array, orders: jax.Array, alphas: jax.Array, method: Method
 ) -> jax.Array:
-    """[permutation, target]. Permuting the rows of the small factor spares moving the responses."""
-    if method.penalty == "none":
-        weights = jnp.tile(least_squares_weights(spectrum.values), (len(orders), 1))
-    else:
-        weights = 1 / (spectrum.values[None] + alphas[:, None])
-    test, train, weights = (each.astype(tiled.dtype) for each in (spectrum.test, spectrum.train, weights))
+    """[permutation, target]."""
     tiles, rows, width = tiled.shape
-    if tiles * width > len(test):
-        maps = einsum("pmk,nk->pnm", test[None] * weights[:, None], train)
-        spread = jax.vmap(lambda order, map_: jnp.zeros((rows, len(test)), map_.dtype).at[order].add(map_).T)
-        maps = spread(orders[:, split.train], maps)
+    weights = direction_weights(spectrum.values, alphas, method)
 
-    def for_tile(tile: jax.Array) -> jax.Array:
-        if tiles * width > len(test):
-            predicted = einsum("pmn,nt->pmt", maps, tile)
-        else:
-            projected = einsum("nk,pnt->pkt", train, tile[orders[:, split.train]])
-            predicted = einsum("mk,pkt->pmt", test, projected * weights[..., None])
-        return jax.vmap(correlation, (0, 0, None))(predicted, tile[orders[:, split.test]], split.test >= 0)
+    def refit(order: jax.Array, own_weights: jax.Array) -> jax.Array:
+        train, test = order[split.train], order[split.test]
+        # Permuting the columns of the map spares moving many targets' responses.
+        map_ = jnp.zeros((rows, len(test)), tiled.dtype)
+        map_ = map_.at[train].add(prediction_map(spectrum, own_weights, tiled.dtype).T).T
 
-    return from_tiles(jax.lax.map(for_tile, tiled))
+        def for_tile(tile: jax.Array) -> jax.Array:
+            many = tiles * width > len(test)
+            predicted = einsum("mn,nt->mt", map_, tile) if many else predict(spectrum, own_weights, tile[train])
+            return correlation(predicted, tile[test], split.test >= 0)
+
+        return from_tiles(jax.lax.map(for_tile, tiled))
+
+    return jax.vmap(refit)(orders, weights)

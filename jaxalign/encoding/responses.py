@@ -19,9 +19,13 @@ class Gaps(NamedTuple):
     patterns: np.ndarray  # [row, pattern]
     of_target: np.ndarray  # [target], indices of patterns
 
+    def observed(self, target: int) -> np.ndarray:
+        """[row]: where a target has a response."""
+        return self.patterns[:, self.of_target[target]]
+
     def cohorts(self) -> list[np.ndarray]:
         """The targets that have the same gaps, leaving out those with no response."""
-        return [targets for targets in members_of(self.of_target) if self.patterns[:, self.of_target[targets[0]]].any()]
+        return [targets for targets in members_of(self.of_target) if self.observed(targets[0]).any()]
 
     def missing(self) -> int:
         return int((~self.patterns).sum(axis=0)[self.of_target].sum())

@@ -1,28 +1,23 @@
-"""Cross-validated scores for every layer, fold and target, by whichever route suits the problem's shape."""
+"""Cross-validated scores for every layer, fold and target, by whichever solver suits the problem's shape."""
 
-import functools
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.fit import Fit, Job, empty_fit
-from jaxalign.encoding.linear import jit
-from jaxalign.encoding.responses import Responses, gaps_of, without_offsets
-from jaxalign.encoding.solvers import lanczos
-from jaxalign.encoding.solvers.batched import fit_batched
-from jaxalign.encoding.solvers.fold import Method, fold_sides, score_tile
-from jaxalign.encoding.solvers.streamed import Fitted, Streamer
-from jaxalign.encoding.splits import Fold, stack_padded
-from jaxalign.progress import progress_bar
+from jaxalign.encoding.method import Method, default_float64
+from jaxalign.encoding.responses import Stored
+from jaxalign.encoding.solvers import batched, lanczos, streamed
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fit, empty_fit
+from jaxalign.progress import Progress
 
-# From here on, a penalty for each target is quicker when the targets are streamed.
+# A solver fills in a `Fit`, given [layer, row, unit] features.
+Solver = Callable[[Problem, np.ndarray, Fit, Progress], None]
+
 _MANY_ROWS, _MANY_TARGETS = 700, 500
-
-_fold_sides = jit(fold_sides, static_argnames="method")
-_SCORE_TILE = {wanted: functools.partial(score_tile, predictions=wanted) for wanted in (False, True)}
 
 
 def ridge_scores(
@@ -38,9 +33,8 @@ def ridge_scores(
     predictions: bool = False,
     float64: bool | None = None,
     cells: np.ndarray | None = None,
-    unit_weights: np.ndarray | None = None,
     only_folds: Sequence[int] | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Fit:
     """Held-out Pearson r of ridge regression, which minimises |Y - XW - b|^2 + alpha |W|^2.
 
@@ -58,19 +52,28 @@ def ridge_scores(
         predictions: also return the held-out predictions.
         float64: decompose in float64. By default only for given `alphas`, which may be tiny, and never on a TPU.
         cells: [row] labels from 0, for `Fit.sums`, which a bootstrap needs.
-        unit_weights: [layer, unit] factors applied after standardising. A unit's penalty falls with their square.
         only_folds: the folds that are needed. The others may be left NaN.
+        progress: show a bar.
+
+    Returns:
+        A `Fit`, whose `r` is [layer, fold, target].
+
+    Example:
+        Simulated responses that follow the second of three layers:
+
+        >>> import numpy as np
+        >>> from sklearn.model_selection import KFold
+        >>> from jaxalign import ridge_scores
+        >>> features = np.random.default_rng(0).normal(size=(3, 60, 5))
+        >>> fit = ridge_scores(features, features[1, :, :2], KFold(4))
+        >>> fit.r.shape, int(fit.r.mean(axis=(1, 2)).argmax())
+        ((3, 4, 2), 1)
     """
     features = inputs.check_features(features)
-    rows = features.shape[1]
-    responses = inputs.check_responses(responses, rows)
-    folds = inputs.check_folds(cv, rows, groups)
-    codes = inputs.inner_groups(groups, rows, folds)
-    if alphas is not None:
-        alphas = inputs.check_alphas(alphas)
     float64 = default_float64(alphas is not None) if float64 is None else float64
     method = Method("per_target" if per_target else "shared", standardize, float64, predictions, equal_groups)
-    return _score(features, responses, folds, codes, alphas, method, cells, progress, unit_weights, only_folds)
+    problem = Problem.checked(features.shape[1], responses, cv, groups, alphas, method)
+    return solve(dataclasses.replace(problem, cells=cells, only_folds=only_folds), features, progress)
 
 
 def ols_scores(
@@ -82,93 +85,47 @@ def ols_scores(
     predictions: bool = False,
     float64: bool | None = None,
     cells: np.ndarray | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Fit:
     """Held-out Pearson r of minimum-norm least squares, like scikit-learn's `LinearRegression`.
 
     The arguments are as for `ridge_scores`. Decompositions are in float64, or on a TPU by a float32 SVD.
+
+    Returns:
+        A `Fit`, whose `r` is [layer, fold, target].
+
+    Example:
+        >>> import numpy as np
+        >>> from sklearn.model_selection import KFold
+        >>> from jaxalign import ols_scores
+        >>> features = np.random.default_rng(0).normal(size=(60, 5))
+        >>> fit = ols_scores(features, features.sum(axis=1), KFold(4))
+        >>> fit.r.shape, round(float(fit.r.mean()), 3)
+        ((1, 4, 1), 1.0)
     """
     features = inputs.check_features(features)
-    responses = inputs.check_responses(responses, features.shape[1])
-    folds = inputs.check_folds(cv, len(responses), groups)
-    float64 = default_float64(True) if float64 is None else float64
-    return _score(
-        features, responses, folds, None, np.zeros(1), Method("none", False, float64, predictions), cells, progress
-    )
+    float64 = default_float64(small_penalty=True) if float64 is None else float64
+    method = Method("none", standardize=False, float64=float64, predictions=predictions)
+    problem = Problem.checked(features.shape[1], responses, cv, groups, None, method)
+    return solve(dataclasses.replace(problem, cells=cells), features, progress)
 
 
-def default_float64(small_penalty: bool) -> bool:
-    """Whether to decompose in float64: where the penalty may be tiny or absent, but never on a TPU."""
-    return small_penalty and jax.default_backend() != "tpu"
-
-
-def _score(
-    features: np.ndarray,
-    responses: Responses,
-    folds: list[Fold],
-    groups: np.ndarray | None,
-    alphas: np.ndarray | None,
-    method: Method,
-    cells: np.ndarray | None,
-    progress: bool,
-    unit_weights: np.ndarray | None = None,
-    only_folds: Sequence[int] | None = None,
-) -> Fit:
-    fold_cells = None if cells is None else stack_padded([np.unique(cells[test]) for _, test in folds])
-    fit = empty_fit(len(features), folds, responses.shape[1], method, fold_cells)
-    wanted = list(range(len(folds)) if only_folds is None else only_folds)
-    features = inputs.for_precision(features, method.float64)
-    job = Job(features, folds, groups, alphas, method, cells, fold_cells, unit_weights, wanted, progress)
-    large = method.penalty == "per_target" and len(responses) >= _MANY_ROWS and responses.shape[1] >= _MANY_TARGETS
-    large = large and len(gaps_of(responses).cohorts()) <= inputs.MOST_COHORTS
-    if large or method.equal_groups or not isinstance(responses, np.ndarray):
-        _fit_streamed(fit, job, responses)
-        return fit
-
-    responses, offsets = without_offsets(responses)
-    plain = alphas is None and method == Method("shared", standardize=True, float64=False)
-    if plain and groups is not None and lanczos.suits(responses, features.shape[2], groups):
-        _fit_iterating(fit, job, responses, groups)
-    else:
-        fit_batched(fit, job, responses)
-    for fold_predictions in fit.predictions or []:
-        fold_predictions += offsets.astype(np.float32)
+def solve(problem: Problem, features: np.ndarray, progress: Progress) -> Fit:
+    """The one route from checked [layer, row, unit] features to their scores."""
+    fit = empty_fit(problem, len(features))
+    solver = choose_solver(problem, units=features.shape[2])
+    solver(problem, inputs.for_precision(features, problem.method.float64), fit, progress)
     return fit
 
 
-def _fit_iterating(fit: Fit, job: Job, responses: np.ndarray, groups: np.ndarray) -> None:
-    own_cells = None if job.fold_cells is None else job.fold_cells[job.wanted]
-    folds = [job.folds[each] for each in job.wanted]
-    layer_fits = lanczos.fit_layers(
-        job.features, job.unit_weights, responses, folds, groups, job.cells, own_cells, job.progress
-    )
-    for layer, layer_fit in enumerate(layer_fits):
-        arrays = fit.r, fit.alpha, fit.inner_error, fit.sums.predicted if fit.sums else None
-        for array, values in zip(arrays, layer_fit, strict=True):
-            if array is not None:
-                array[layer, job.wanted] = values
-
-
-def _fit_streamed(fit: Fit, job: Job, responses: Responses) -> None:
-    def keep(layer: int, fold: int, fitted: Fitted) -> None:
-        outcome, columns = fitted.finished, fitted.columns
-        fit.r[layer, fold, columns] = outcome.r
-        if fit.alpha is not None and fit.inner_error is not None:
-            place = (layer, fold, columns)[: fit.alpha.ndim]
-            fit.alpha[place], fit.inner_error[place] = fitted.alpha, fitted.inner_error
-        if fit.sums is not None:
-            fit.sums.predicted[layer, fold][..., columns] = outcome.sums
-        if fit.predictions is not None:
-            places = np.flatnonzero(np.isin(job.folds[fold][1], fitted.split.test))
-            fit.predictions[fold][layer, places[:, None], columns] = outcome.predictions[: len(places)] + fitted.offsets
-
-    finish = _SCORE_TILE[job.method.predictions]
-    total = len(job.features) * len(job.wanted) * responses.shape[1]
-    with progress_bar("Fitting", total, "target", job.progress) as bar:
-        streamer = Streamer(responses, job.folds, job.groups, job.method, bar, job.cells, job.fold_cells)
-        for fold in job.wanted:
-            for layer, features in enumerate(job.features):
-                weights = None if job.unit_weights is None else job.unit_weights[layer]
-                sides = functools.partial(_fold_sides, features, method=job.method, unit_weights=weights)
-                alphas = streamer.alphas(features, fold, job.alphas)
-                streamer.fit(fold, sides, alphas, finish, functools.partial(keep, layer, fold))
+def choose_solver(problem: Problem, units: int) -> Solver:
+    """The quickest solver for the problem's shape. The comments compare CPU time, after compilation."""
+    rows, targets = problem.responses.shape
+    if isinstance(problem.responses, Stored) or problem.method.equal_groups:
+        return streamed.solve  # no other reads responses from disk, or weighs groups equally
+    large = rows >= _MANY_ROWS and targets >= _MANY_TARGETS and len(problem.gaps.cohorts()) <= inputs.MOST_COHORTS
+    if large and problem.method.penalty == "per_target":
+        return streamed.solve  # twice as quick as batched, at 1,500 rows, 1,000 units and 4,000 targets
+    if lanczos.suits(problem, units):
+        return lanczos.solve  # nine times as quick as batched, for 8 readers of 2,500 words with 256 units
+    return batched.solve  # over ten times as quick as streamed, at 384 rows, 768 units and 4,000 targets

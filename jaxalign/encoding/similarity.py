@@ -28,6 +28,13 @@ def rsa_scores(features: Any, responses: Any, groups: Any = None, *, method: str
         responses: [row, target] of one subject. Rows with no response are left out, and then targets with any gap.
         groups: [row] labels. Pairs within a group are left out, because neighbours share their noise.
         method: "spearman" or "pearson".
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxalign import rsa_scores
+        >>> features = np.random.default_rng(0).normal(size=(20, 5))
+        >>> rsa_scores(features, 3 * features).round(3).tolist()
+        [1.0]
     """
     if method not in ("spearman", "pearson"):
         raise unknown("method", method, ("spearman", "pearson"))
@@ -39,6 +46,13 @@ def cka_scores(features: Any, responses: Any, *, debiased: bool = False) -> np.n
 
     That is well above 0 for unrelated arrays with more columns than rows. `debiased` builds it from the unbiased
     estimator of HSIC instead. The arrays are as for `rsa_scores`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxalign import cka_scores
+        >>> features = np.random.default_rng(0).normal(size=(20, 5))
+        >>> cka_scores(features, 3 * features).round(3).tolist()
+        [1.0]
     """
     return _scores(features, responses, None, "cka-debiased" if debiased else "cka")
 

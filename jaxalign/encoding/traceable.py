@@ -11,13 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxalign.encoding.solvers.fold import FoldFit, Method, default_alphas, fit_folds, prepare_folds
-from jaxalign.encoding.solvers.targets import to_tiles
+from jaxalign.encoding.method import Method
+from jaxalign.encoding.solvers.fold import FoldFit, fit_folds, prepare_folds
+from jaxalign.encoding.solvers.penalty import default_grids
+from jaxalign.encoding.solvers.target_tiles import to_tiles, without_padding
 from jaxalign.encoding.splits import Split, stack_blocks
 
 
 class Scores(NamedTuple):
-    """The layer axis is there only if the features have one."""
+    """What `ridge` and `ols` return. The layer axis is there only if the features have one."""
 
     r: jax.Array  # [layer, fold, target]
     alpha: jax.Array | None = None  # [layer, fold], or [layer, fold, target] with a penalty per target
@@ -42,6 +44,18 @@ def ridge(
         responses: [row, target]. A target with NaN on a row in use scores NaN; mask such rows out instead.
         train, test: boolean [fold, row]. By default the test rows are all the others.
         groups: [row] labels. They decide array shapes, so they cannot be a traced argument.
+
+    Returns:
+        `Scores`, whose `r` is [layer, fold, target], or [fold, target] for [row, unit] features.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> from jaxalign import encoding
+        >>> features = np.random.default_rng(0).normal(size=(60, 5))
+        >>> train = np.arange(60) // 15 != np.arange(4)[:, None]
+        >>> jax.jit(encoding.ridge)(features, features[:, :2], train).r.shape
+        (4, 2)
     """
     layers, responses, splits = _arrange(features, responses, train, test)
     if isinstance(groups, jax.core.Tracer):
@@ -50,29 +64,34 @@ def ridge(
     # A mask keeps every row in its place, so a row's position among the training rows is its index.
     blocks = tuple(jnp.where(block >= 0, splits.train[:, block[0]], -1) for block in stack_blocks([labels]))
     if alphas is None:
-        grid = default_alphas(layers, splits.train, standardize)
+        grid = default_grids(layers, splits.train, standardize).astype(layers.dtype)
     else:
         given = jnp.sort(jnp.asarray(alphas, layers.dtype).ravel())
         grid = jnp.broadcast_to(given, (len(layers), len(splits.train), len(given)))
     method = Method("per_target" if per_target else "shared", standardize, float64=False)
-    outcome, choice, error = _fit(layers, responses, splits._replace(blocks=blocks), grid, method)
-    assert choice is not None and error is not None
-
-    targets = responses.shape[1]
-    rows = (splits.train >= 0).sum(axis=1)[None, :, None]
+    fit = _fit(layers, responses, splits._replace(blocks=blocks), grid, method)
+    targets, rows = responses.shape[1], (splits.train >= 0).sum(axis=1)[None]
     if per_target:
-        alpha, error = jnp.take_along_axis(grid, choice[..., :targets], -1), error[..., :targets] / rows
+        alpha, error = without_padding((fit.alpha, fit.error / rows[..., None]), targets)
     else:
-        alpha, error = (
-            jnp.take_along_axis(each, choice[..., None], -1)[..., 0] for each in (grid, error / rows / targets)
-        )
-    return _like(features, Scores(outcome.r[..., :targets], alpha, error))
+        alpha, error = fit.alpha, fit.error / rows / targets
+    return _like(features, Scores(fit.outcome.r[..., :targets], alpha, error))
 
 
 def ols(features: ArrayLike, responses: ArrayLike, train: ArrayLike, test: ArrayLike | None = None) -> Scores:
-    """Held-out r of minimum-norm least squares with an intercept. The arguments are as for `ridge`."""
+    """Held-out r of minimum-norm least squares with an intercept. The arguments are as for `ridge`.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> from jaxalign import encoding
+        >>> features = np.random.default_rng(0).normal(size=(60, 5))
+        >>> train = np.arange(60) // 15 != np.arange(4)[:, None]
+        >>> jax.jit(encoding.ols)(features, features[:, :2], train).r.shape
+        (4, 2)
+    """
     layers, responses, splits = _arrange(features, responses, train, test)
-    no_alphas = jnp.zeros((len(layers), len(splits.train), 0))
+    no_alphas = jnp.zeros((len(layers), len(splits.train), 1))
     fit = _fit(layers, responses, splits, no_alphas, Method("none", standardize=False, float64=False))
     return _like(features, Scores(fit.outcome.r[..., : responses.shape[1]]))
 

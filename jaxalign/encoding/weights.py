@@ -10,18 +10,20 @@ import numpy as np
 
 from jaxalign.encoding import inputs
 from jaxalign.encoding.linear import centre, jit, spread
-from jaxalign.encoding.scores import default_float64
-from jaxalign.encoding.solvers.fold import Method, fold_sides
-from jaxalign.encoding.solvers.streamed import Fitted, Streamer
-from jaxalign.encoding.solvers.targets import Targets
+from jaxalign.encoding.method import Method, default_float64
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fitted
+from jaxalign.encoding.solvers.spectrum import scale_features
+from jaxalign.encoding.solvers.streamed import Streamer
+from jaxalign.encoding.solvers.target_tiles import Targets
 from jaxalign.encoding.splits import Split
 from jaxalign.errors import InputError
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 
 @dataclasses.dataclass(frozen=True)
 class Weights:
-    """In the features' and the responses' own units. A target that could not be fitted has NaN."""
+    """What `fit_ridge` returns, in the data's own units. A target that could not be fitted has NaN."""
 
     weights: np.ndarray  # [unit, target]
     intercept: np.ndarray  # [target]
@@ -48,43 +50,58 @@ def fit_ridge(
     equal_groups: bool = False,
     standardize: bool = True,
     float64: bool | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Weights:
-    """The regression of `ridge_scores`, for [row, unit] features, with every row as a training row."""
+    """The regression of `ridge_scores`, for [row, unit] features, with every row as a training row.
+
+    Args:
+        features: [row, unit], of one layer.
+        responses: [row, target], with NaN for missing.
+        groups: [row] labels, of which one at a time is left out to choose the penalty. By default, single rows.
+
+    The other arguments are as for `ridge_scores`.
+
+    Returns:
+        `Weights`, which can predict the responses to new rows.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxalign import fit_ridge
+        >>> known, new = np.random.default_rng(0).normal(size=(2, 60, 5))
+        >>> fitted = fit_ridge(known, 2 * known[:, :3])
+        >>> round(float(fitted.weights[0, 0]), 1), fitted.predict(new).shape
+        (2.0, (60, 3))
+    """
     layers = inputs.check_features(features)
     if len(layers) > 1:
         raise InputError(f"features must be one layer's [row, unit], not {layers.shape}")
     rows, units = layers[0].shape
-    responses = inputs.check_responses(responses, rows)
-    folds = [(np.arange(rows), np.arange(1))]
-    codes = inputs.inner_groups(groups, rows, folds)
-    alphas = None if alphas is None else inputs.check_alphas(alphas)
     float64 = default_float64(alphas is not None) if float64 is None else float64
     method = Method("per_target" if per_target else "shared", standardize, float64, equal_groups=equal_groups)
-    layer, targets = layers[0], responses.shape[1]
+    problem = Problem.checked(rows, responses, [(np.arange(rows), [0])], groups, alphas, method)
+    layer, targets = layers[0], problem.responses.shape[1]
     fit = Weights(np.full((units, targets), np.nan, np.float32), *np.full((2, targets), np.nan))
 
     def keep(fitted: Fitted) -> None:
-        weights, mean = fitted.finished
+        weights, mean = fitted.outcome
         centroid = layer[fitted.split.train[fitted.split.train >= 0]].mean(axis=0, dtype=float)
         fit.weights[:, fitted.columns], fit.alpha[fitted.columns] = weights, fitted.alpha
         fit.intercept[fitted.columns] = fitted.offsets.astype(float) + mean - centroid @ weights
 
     with progress_bar("Fitting", targets, "target", progress) as bar:
-        streamer = Streamer(responses, folds, codes, method, bar)
         shifted = inputs.for_precision(layer, float64)
         sides = functools.partial(_sides, shifted, method=method)
-        streamer.fit(0, sides, streamer.alphas(shifted, 0, alphas), _restore, keep)
+        Streamer(problem, bar).fit(0, sides, problem.penalties(shifted[None])[0, 0], _restore, keep)
     return fit
 
 
 @functools.partial(jit, static_argnames="method")
 def _sides(features: jax.Array, split: Split, method: Method) -> tuple[jax.Array, jax.Array]:
     """A unit's weight is the prediction for a row that lies 1 above the mean in that unit alone."""
-    train, valid = fold_sides(features, split, method)[0], split.train >= 0
+    train, valid = scale_features(features, split, method)[0], split.train >= 0
     scale = spread(centre(features[split.train], valid)[0], valid) if method.standardize else jnp.ones(train.shape[1])
     return train, jnp.diag(1 / scale).astype(train.dtype)
 
 
-def _restore(raw: jax.Array, tile: Targets, _: Split) -> tuple[jax.Array, jax.Array]:
-    return raw * tile.scale[None], tile.mean
+def _restore(predicted: jax.Array, tile: Targets, _: Split) -> tuple[jax.Array, jax.Array]:
+    return predicted * tile.scale[None], tile.mean

@@ -3,102 +3,126 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxalign.encoding.fit import Fit, Job
 from jaxalign.encoding.linear import jit
+from jaxalign.encoding.method import Method
+from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
-from jaxalign.encoding.solvers.fold import FoldFit, Method, default_alphas, fit_folds, prepare_folds
-from jaxalign.encoding.solvers.targets import Targets
-from jaxalign.encoding.solvers.tiling import choose_tiles
-from jaxalign.encoding.splits import Split, stack_padded
+from jaxalign.encoding.solvers.fold import FoldFit, fit_folds, prepare_folds
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fit, Fitted, record
+from jaxalign.encoding.solvers.target_tiles import Targets, to_tiles, without_padding
+from jaxalign.encoding.splits import Split
 from jaxalign.parallel import run_jobs
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
+
+# Cohorts with at least this share of another's rows are padded to its shape: compiling costs more than the padding.
+_SHARE_OF_ROWS = 0.8
+_FEW_TARGETS = 16
+# A CPU gains nothing from a tile that outgrows its cache.
+_CPU_TILE_BYTES = 2**24
+_WORKING_BYTES = 2**31
 
 _fit_folds = jit(fit_folds, static_argnames="method")
 _prepare_folds = jit(prepare_folds, static_argnames="method")
-_default_alphas = jit(default_alphas, static_argnames="standardize")
 
 
-def fit_batched(fit: Fit, job: Job, responses: np.ndarray) -> None:
-    features, folds, groups, alphas, method, cells, fold_cells, unit_weights, wanted, progress = job
-    cohorts = form_cohorts(responses, folds, groups, cells, fold_cells)
-    layer_tiles, fold_tiles, workers = choose_tiles(features.shape, len(folds), cohorts, method)
-    fold_tiles = [tile for tile in fold_tiles if any(tile.start <= fold < tile.stop for fold in wanted)]
-    trains = stack_padded([train for train, _ in folds])
-    dtype = np.float64 if method.float64 else np.float32
+def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
+    method = problem.method
+    responses, offsets = without_offsets(np.asarray(problem.responses))
+    cohorts, tiled = zip(*_tiled_cohorts(problem, responses), strict=True)
+    layer_tiles, fold_tiles, workers = _choose_tiles(features.shape, cohorts, tiled, method)
+    fold_tiles = [tile for tile in fold_tiles if any(tile.start <= fold < tile.stop for fold in problem.wanted_folds)]
     tiles = len(layer_tiles) * len(fold_tiles)
 
     def jobs() -> Iterator[Callable[[], None]]:
-        for fold_tile in fold_tiles:
-            splits = [jax.device_put(each.splits.take(fold_tile)) for each in cohorts]
-            targets = [_prepare_folds(each.tiled, own, method) for each, own in zip(cohorts, splits, strict=True)]
-            for layer_tile in layer_tiles:
-                yield functools.partial(fit_tile, layer_tile, fold_tile, splits, targets)
+        for folds in fold_tiles:
+            splits = [jax.device_put(cohort.splits.take(folds)) for cohort in cohorts]
+            prepared = [(own, _prepare_folds(values, own, method)) for own, values in zip(splits, tiled, strict=True)]
+            yield from (functools.partial(fit_tile, layers, folds, prepared) for layers in layer_tiles)
 
-    def fit_tile(layer_tile: slice, fold_tile: slice, splits: list[Split], targets: list[Targets]) -> None:
+    def fit_tile(layers: slice, folds: slice, prepared: list[tuple[Split, Targets]]) -> None:
+        fits: list[FoldFit] = []
         with jax.enable_x64(method.float64):
-            layers = jax.device_put(features[layer_tile])
-            if alphas is None:
-                grid = np.asarray(_default_alphas(layers, trains[fold_tile], method.standardize), dtype)
-            else:
-                grid = np.tile(alphas.astype(dtype), (len(layers), len(trains[fold_tile]), 1))
-            weights = None if unit_weights is None else unit_weights[layer_tile].astype(dtype)
-            error: Any = np.zeros_like(grid)
-            fits: list[FoldFit] = []
-            for own_splits, own_targets in zip(splits, targets, strict=True):
+            own_features = jax.device_put(features[layers])
+            alphas = problem.penalties(own_features, folds)
+            errors: Any = np.zeros_like(alphas)
+            for splits, targets in prepared:
                 # A shared penalty is known only at the last and largest cohort. The others score them all.
                 undecided = method.penalty == "shared" and len(fits) + 1 < len(cohorts)
                 own_method = dataclasses.replace(method, penalty="every") if undecided else method
-                fits.append(
-                    jax.device_get(_fit_folds(layers, own_splits, own_targets, grid, error, own_method, weights))
-                )
-                if method.penalty == "shared":
-                    error = fits[-1].error
+                fits.append(jax.device_get(_fit_folds(own_features, splits, targets, alphas, errors, own_method)))
+                errors = fits[-1].shared_errors
                 bar.update()
-        _record(fit, layer_tile, fold_tile, cohorts, fits, grid, method)
+        for index, fold in enumerate(range(folds.start, folds.stop)):
+            own_fits = jax.tree.map(operator.itemgetter(np.s_[:, index]), fits)
+            for fitted in _settle(cohorts, fold, own_fits, offsets, method):
+                record(fit, layers, fold, fitted)
 
     with progress_bar("Fitting", tiles * len(cohorts), "fit", progress) as bar:
         run_jobs(jobs(), min(workers, tiles))
 
 
-def _record(
-    fit: Fit,
-    layers: slice,
-    folds: slice,
-    cohorts: Sequence[Cohort],
-    fits: list[FoldFit],
-    grid: np.ndarray,
-    method: Method,
-) -> None:
-    """Writes one tile's results, cohort by cohort, into `fit`."""
-    rows = [(cohort.splits.train[folds] >= 0).sum(axis=1) for cohort in cohorts]
-    chosen = (*np.indices(grid.shape[:2]), fits[-1].choice)
-    if method.penalty == "shared" and fit.alpha is not None and fit.inner_error is not None:
-        values = sum(count * len(cohort.columns) for count, cohort in zip(rows, cohorts, strict=True))
-        fit.alpha[layers, folds] = grid[chosen]
-        fit.inner_error[layers, folds] = np.asarray(fits[-1].error)[chosen] / np.where(values, values, np.nan)
+def _settle(
+    cohorts: tuple[Cohort, ...], fold: int, fits: list[FoldFit], offsets: np.ndarray, method: Method
+) -> Iterator[Fitted]:
+    """Each cohort's results on one fold, under the penalty that was chosen in the end."""
+    rows = [(cohort.splits.train[fold] >= 0).sum() for cohort in cohorts]
+    values = sum(count * len(cohort.columns) for count, cohort in zip(rows, cohorts, strict=True))
+    last = fits[-1]
+    for (columns, splits), own, count in zip(cohorts, fits, rows, strict=True):
+        outcome = without_padding(own.outcome, len(columns))
+        if method.penalty == "shared" and own is not last:
+            outcome = jax.tree.map(lambda array: array[np.arange(len(array)), last.choice], outcome)
+        if method.penalty == "per_target":
+            alpha, error = without_padding((own.alpha, own.error), len(columns))
+            alpha, error = np.where(count, alpha, np.nan), error / (count or np.nan)
+        else:
+            alpha, error = last.alpha, last.error / (values or np.nan)
+        yield Fitted(columns, splits.take(fold), offsets[columns], outcome, alpha, error)
 
-    for cohort, (outcome, choice, error), count in zip(cohorts, fits, rows, strict=True):
-        if outcome.r.ndim == 4:
-            outcome = jax.tree.map(operator.itemgetter(chosen), outcome)
-        real = np.s_[..., : len(cohort.columns)]
-        # Assigning through a slice is several times quicker than through a list of all the indices.
-        columns = slice(None) if len(cohort.columns) == fit.r.shape[2] else cohort.columns
-        fit.r[layers, folds, columns] = outcome.r[real]
-        if method.penalty == "per_target" and fit.alpha is not None and fit.inner_error is not None:
-            fitted = np.where(count, 1, np.nan)[:, None]
-            fit.alpha[layers, folds, columns] = np.take_along_axis(grid, np.asarray(choice)[real], axis=-1) * fitted
-            fit.inner_error[layers, folds, columns] = np.asarray(error)[real] / (count[:, None] * fitted)
-        if fit.sums is not None:
-            fit.sums.predicted[layers, folds, :, :, columns] = np.asarray(outcome.sums)[real]
-        if fit.predictions is not None:
-            for index, fold in enumerate(range(folds.start, folds.stop)):
-                places = np.flatnonzero(cohort.observed[fit.folds[fold][1]])
-                if count[index]:
-                    values = np.asarray(outcome.predictions)[:, index, : len(places)][real]
-                    fit.predictions[fold][layers, places[:, None], cohort.columns] = values
+
+def _tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort, jax.Array]]:
+    """Each cohort with its [tile, row, target] responses, in ascending number of targets."""
+
+    def rows(columns: np.ndarray) -> int:
+        return problem.gaps.observed(columns[0]).sum()
+
+    def alike(columns: np.ndarray, first: np.ndarray) -> bool:
+        width_ratio = max(len(columns), _FEW_TARGETS) / max(len(first), _FEW_TARGETS)
+        return rows(columns) >= _SHARE_OF_ROWS * rows(first) and 0.5 <= width_ratio <= 2
+
+    waiting, found = sorted(problem.gaps.cohorts(), key=rows, reverse=True), []
+    while waiting:
+        batch = [columns for columns in waiting if alike(columns, waiting[0])]
+        waiting = [columns for columns in waiting if not alike(columns, batch[0])]
+        for cohort in form_cohorts(problem, batch):
+            own = responses if len(cohort.columns) == responses.shape[1] else responses[:, cohort.columns]
+            found.append((cohort, jax.device_put(to_tiles(own, max(map(len, batch))))))
+    return sorted(found, key=lambda each: len(each[0].columns))
+
+
+def _choose_tiles(
+    shape: tuple[int, ...], cohorts: tuple[Cohort, ...], tiled: tuple[jax.Array, ...], method: Method
+) -> tuple[list[slice], list[slice], int]:
+    """Layer tiles, fold tiles and the number to run at once. Tiles divide their axis evenly, so all have one shape."""
+    layers, rows, units = shape
+    folds, train = max(cohort.splits.train.shape for cohort in cohorts)
+    width = max(values.shape[2] for values in tiled)
+    forms = 16 * min(train, 2 * units) if method.penalty == "per_target" else 0
+    per_problem = (8 if method.float64 else 4) * (rows * units + train * (4 * min(train, units) + width + forms))
+    per_fold = 4 * sum(values.size for values in tiled)
+    budget = _CPU_TILE_BYTES if jax.default_backend() == "cpu" else _WORKING_BYTES
+
+    def tiles(length: int, most: int) -> list[slice]:
+        size = max(size for size in range(1, length + 1) if length % size == 0 and size <= max(most, 1))
+        return [slice(start, start + size) for start in range(0, length, size)]
+
+    layer_tiles = tiles(layers, budget // per_problem)
+    fold_tiles = tiles(folds, budget // (layer_tiles[0].stop * per_problem + per_fold))
+    return layer_tiles, fold_tiles, max(_WORKING_BYTES // (per_problem + per_fold // len(layer_tiles)), 1)

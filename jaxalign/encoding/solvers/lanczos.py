@@ -5,7 +5,7 @@ sets are solved together by Lanczos iteration, whose one sequence of products se
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,15 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding.linear import centre, einsum, jit
-from jaxalign.encoding.pearson import centred_correlation
-from jaxalign.encoding.responses import same_gaps
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.solvers.cohorts import restrict_fold
-from jaxalign.encoding.solvers.fold import cell_sums
-from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
-from jaxalign.encoding.splits import Fold
+from jaxalign.encoding.solvers.evaluation import Outcome, evaluate
+from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS, default_grid
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fit
 from jaxalign.parallel import run_jobs
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
+_METHOD = Method("shared", standardize=True, float64=False)  # the only one that is implemented here
 # Of a system's residual, relative to its right-hand side. Few units cost so little that they are solved to rounding.
 _TOLERANCE, _NARROW_TOLERANCE = 5e-4, 1e-6
 # Small penalties converge last. Stopping early only shrinks their solutions, so they are given up if the best penalty
@@ -47,85 +48,66 @@ class _Target(NamedTuple):
     cells: Any  # [fold, cell, row]
 
 
-class LayerFit(NamedTuple):
-    r: np.ndarray  # [fold, target]
-    alpha: np.ndarray  # [fold]
-    inner_error: np.ndarray  # [fold]
-    sums: np.ndarray | None  # [fold, cell, 3, target]
-
-
-def suits(responses: np.ndarray, units: int, groups: np.ndarray) -> bool:
-    """Whether iterating is quicker than decomposing: for a large problem, few groups, and few targets to a cohort."""
-    if (units < _FEWEST_UNITS and len(responses) < _FEW_ROWS) or groups.max() >= _MOST_GROUPS:
+def suits(problem: Problem, units: int) -> bool:
+    """Whether iterating is possible and quicker: for a large problem, few groups, and few targets to a cohort."""
+    if problem.groups is None or problem.alphas is not None or problem.method != _METHOD:
         return False
-    cohorts = len(same_gaps(~np.isnan(responses)))
-    large = units >= _FEWEST_UNITS and len(responses) >= _MANY_ROWS
-    return 4 * cohorts >= responses.shape[1] and (cohorts >= _FEWEST_COHORTS or large)
+    (rows, targets), cohorts = problem.responses.shape, len(problem.gaps.cohorts())
+    if (units < _FEWEST_UNITS and rows < _FEW_ROWS) or problem.groups.max() >= _MOST_GROUPS:
+        return False
+    large = units >= _FEWEST_UNITS and rows >= _MANY_ROWS
+    return 4 * cohorts >= targets and (cohorts >= _FEWEST_COHORTS or large)
 
 
-def fit_layers(
-    features: np.ndarray,
-    unit_weights: np.ndarray | None,
-    responses: np.ndarray,
-    folds: list[Fold],
-    groups: np.ndarray,
-    cells: np.ndarray | None,
-    fold_cells: np.ndarray | None,
-    progress: bool,
-) -> Iterator[LayerFit]:
-    """Standardised ridge with one default penalty for all targets, layer by layer."""
-    targets = _pad_alike([_describe(column, folds, groups, cells, fold_cells) for column in responses.T])
+def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
+    assert fit.alpha is not None and fit.inner_error is not None
+    folds = problem.wanted_folds
+    targets = _pad_alike([_describe(problem, column) for column in np.asarray(problem.responses).T])
     counts = sum(target.fitted[: len(folds)].sum(axis=1) for target in targets)
-    alphas = np.array(RELATIVE_ALPHAS, np.float32) * features.shape[2]
-    cell_count = 0 if fold_cells is None else fold_cells.shape[1]
-    bar = progress_bar("Fitting", len(features), "layer", progress)
-    for index, layer in enumerate(features):
-        more_rows, more_units = (0, -layer.shape[0] % _TEXT_STEP), (0, -layer.shape[1] % _UNIT_STEP)
-        centred = jax.device_put(np.pad(layer - layer.mean(axis=0), [more_rows, more_units]))
-        weights = np.ones(layer.shape[1], np.float32) if unit_weights is None else unit_weights[index]
-        weights = np.pad(weights, more_units)
-        for floor in (_FIRST_FLOOR, _FIRST_FLOOR - 2, 0) if len(weights) >= _FEWEST_UNITS else (0,):
-            errors, r, sums = _fit_targets(centred, weights, targets, alphas, floor, len(folds))
-            choice = errors.argmin(axis=1)
-            chosen = np.arange(len(folds)), choice
-            if ((choice >= floor) & (errors[:, 0] >= _CLEARLY_WORSE * errors[chosen]) | (errors[chosen] == 0)).all():
-                break
-        error = errors[chosen] / np.where(counts, counts, np.nan)
-        yield LayerFit(r[chosen], alphas[choice], error, None if sums is None else sums[chosen][:, :cell_count])
-        bar.update()
-    bar.close()
+    alphas = default_grid(features.shape[2]).astype(np.float32)
+    with progress_bar("Fitting", len(features), "layer", progress) as bar:
+        for index, layer in enumerate(features):
+            choice, error, outcome = _fit_layer(layer, targets, alphas, len(folds))
+            fit.r[index, folds], fit.alpha[index, folds] = outcome.r, alphas[choice]
+            fit.inner_error[index, folds] = error / np.where(counts, counts, np.nan)
+            if fit.sums is not None:
+                fit.sums.predicted[index, folds] = outcome.sums[:, : fit.sums.cells.shape[1]]
+            bar.update()
 
 
-def _fit_targets(
-    features: jax.Array, weights: np.ndarray, targets: list[_Target], alphas: np.ndarray, floor: int, folds: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Errors [fold, alpha], r [fold, alpha, target] and sums [fold, alpha, cell, 3, target]."""
-    found = {}
+def _fit_layer(
+    layer: np.ndarray, targets: list[_Target], alphas: np.ndarray, folds: int
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """For each fold, the index of the best penalty, its summed inner error and its `Outcome`."""
+    padding = [(0, -layer.shape[0] % _TEXT_STEP), (0, -layer.shape[1] % _UNIT_STEP)]
+    centred = jax.device_put(np.pad(layer - layer.mean(axis=0), padding))
+    found: list[Any] = [None] * len(targets)
 
-    def fit(index: int) -> None:
-        found[index] = jax.device_get(_fit_target(features, weights, targets[index], alphas, floor, folds))
+    def fit_target(index: int, floor: int) -> None:
+        found[index] = jax.device_get(_fit_target(centred, targets[index], alphas, floor, folds))
 
-    run_jobs((functools.partial(fit, index) for index in range(len(targets))), len(targets))
-    errors, r, sums = jax.tree.map(lambda *each: np.stack(each, axis=-1), *(found[index] for index in sorted(found)))
-    return errors.sum(axis=-1, dtype=float), r, sums
+    for floor in (_FIRST_FLOOR, _FIRST_FLOOR - 2, 0) if centred.shape[1] >= _FEWEST_UNITS else (0,):
+        run_jobs((functools.partial(fit_target, index, floor) for index in range(len(targets))), len(targets))
+        errors = np.sum([own_errors for own_errors, _ in found], axis=0, dtype=float)
+        choice, least = errors.argmin(axis=1), errors.min(axis=1)
+        if ((choice >= floor) & (errors[:, 0] >= _CLEARLY_WORSE * least) | (least == 0)).all():
+            break
+    outcomes = [outcome for _, outcome in found]
+    return choice, least, jax.tree.map(lambda *each: np.stack(each, axis=-1)[np.arange(folds), choice], *outcomes)
 
 
-def _describe(
-    responses: np.ndarray,
-    folds: list[Fold],
-    groups: np.ndarray,
-    cells: np.ndarray | None,
-    fold_cells: np.ndarray | None,
-) -> _Target:
+def _describe(problem: Problem, responses: np.ndarray) -> _Target:
+    groups, cells, fold_cells, folds = problem.groups, problem.cells, problem.fold_cells, problem.wanted_folds
+    assert groups is not None
     observed = ~np.isnan(responses)
     rows = np.flatnonzero(observed)
-    outer = [[np.isin(rows, side) for side in restrict_fold(fold, observed, groups)] for fold in folds]
+    outer = [[np.isin(rows, side) for side in restrict_fold(problem.folds[fold], observed, groups)] for fold in folds]
     systems = [(train, test, index) for index, (train, test) in enumerate(outer)]
     for index, (train, _) in enumerate(outer):
         left_out = (train & (groups[rows] == group) for group in np.unique(groups[rows][train]))
         systems += [(train & ~group, group, index) for group in left_out]
     fitted, judged, fold = map(np.array, zip(*systems, strict=True))
-    membership = None if cells is None or fold_cells is None else cells[rows] == fold_cells[..., None]
+    membership = None if cells is None or fold_cells is None else cells[rows] == fold_cells[folds, :, None]
     return _Target(rows, (responses[rows] - responses[rows[:1]]).astype(np.float32), fitted, judged, fold, membership)
 
 
@@ -153,8 +135,9 @@ def _pad_alike(targets: list[_Target]) -> list[_Target]:
 
 @functools.partial(jit, static_argnames="folds")
 def _fit_target(
-    features: jax.Array, unit_weights: jax.Array, target: _Target, alphas: jax.Array, floor: jax.Array, folds: int
-) -> tuple[jax.Array, jax.Array, jax.Array | None]:
+    features: jax.Array, target: _Target, alphas: jax.Array, floor: jax.Array, folds: int
+) -> tuple[jax.Array, Outcome]:
+    """The summed inner errors and the outcomes, with leading [fold, alpha] axes."""
     x, fitted = features[target.rows], target.fitted.astype(features.dtype)
     shares = fitted / jnp.maximum(fitted.sum(axis=1, keepdims=True), 1)
 
@@ -167,7 +150,7 @@ def _fit_target(
     def less_mean(values: jax.Array) -> jax.Array:
         return values - (values * shares).sum(axis=1, keepdims=True)
 
-    scale = inverse_spread(x) * unit_weights[None]
+    scale = inverse_spread(x)
     y = less_mean(target.responses[None] * inverse_spread(target.responses[:, None]))
 
     def predict(coefficients: jax.Array) -> jax.Array:
@@ -181,15 +164,12 @@ def _fit_target(
     errors = jnp.where(target.judged[None], jnp.square(predicted - y[None]), 0).sum(axis=2)
     errors = jax.ops.segment_sum(errors.T[folds:], target.fold[folds:], folds)
 
-    def evaluate(
-        predicted: jax.Array, tested: jax.Array, cells: jax.Array | None
-    ) -> tuple[jax.Array, jax.Array | None]:
-        centred, mean = centre(predicted, tested)
-        observed = jnp.broadcast_to(centre(target.responses[:, None], tested)[0], centred.shape)
-        sums = None if cells is None else jnp.moveaxis(cell_sums(cells, centred, observed), -1, 0)
-        return centred_correlation(centred, mean, observed, tested), sums
+    def for_fold(predicted: jax.Array, tested: jax.Array, cells: jax.Array | None) -> Outcome:
+        """The penalties take the place of targets in [row, alpha] predictions."""
+        observed = jnp.broadcast_to(centre(target.responses[:, None], tested)[0], predicted.shape)
+        return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), evaluate(predicted, observed, tested, cells))
 
-    return errors, *jax.vmap(evaluate)(predicted[:, :folds].transpose(1, 2, 0), target.judged[:folds], target.cells)
+    return errors, jax.vmap(for_fold)(predicted[:, :folds].transpose(1, 2, 0), target.judged[:folds], target.cells)
 
 
 class _Iteration(NamedTuple):

@@ -1,11 +1,15 @@
 """The one decomposition of a fold's features that serves every penalty and every target."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from jaxalign.encoding.linear import centre, eigh, einsum, spread, svd
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.splits import Split
 
 # Least squares drops directions below this share of the largest singular value, as scikit-learn 1.9 does.
@@ -26,23 +30,32 @@ def is_dual(train_rows: int, units: int) -> bool:
     return units >= train_rows
 
 
-def scale_features(features: jax.Array, split: Split, standardize: bool) -> tuple[jax.Array, jax.Array]:
+def fold_spectrum(features: jax.Array, split: Split, method: Method) -> Spectrum:
+    return decompose(*scale_features(features, split, method), split, method)
+
+
+def scale_features(features: jax.Array, split: Split, method: Method) -> tuple[jax.Array, jax.Array]:
     """The training and test rows of [row, unit], centred and perhaps scaled on the training rows."""
+    if method.float64:
+        features = features.astype(jnp.float64)
     valid = split.train >= 0
     train, mean = centre(features[split.train], valid)
     test = jnp.where(split.test[:, None] >= 0, features[split.test] - mean[None], 0)
-    if not standardize:
+    if not method.standardize:
         return train, test
     scale = spread(train, valid)[None]
     return train / scale, test / scale
 
 
-def decompose(train: jax.Array, test: jax.Array, valid: jax.Array) -> Spectrum:
-    """Through the smaller of the two Gram matrices. This squares the condition number."""
+def decompose(train: jax.Array, test: jax.Array, split: Split, method: Method) -> Spectrum:
+    """Through the smaller Gram matrix. That squares the condition number, so float32 least squares takes an SVD."""
+    if method.penalty == "none" and train.dtype != jnp.float64:
+        left, singular, right = svd(train)
+        return Spectrum(jnp.square(singular), left * singular[None], einsum("mu,ku->mk", test, right))
     if not is_dual(*train.shape):
         values, vectors = eigh(einsum("nu,nv->uv", train, train))
         return Spectrum(jnp.maximum(values, 0), einsum("nu,uk->nk", train, vectors), einsum("mu,uk->mk", test, vectors))
-    return decompose_kernel(einsum("nu,mu->nm", train, train), einsum("mu,nu->mn", test, train), valid)
+    return decompose_kernel(einsum("nu,mu->nm", train, train), einsum("mu,nu->mn", test, train), split.train >= 0)
 
 
 def decompose_kernel(kernel: jax.Array, crossed: jax.Array, valid: jax.Array) -> Spectrum:
@@ -56,20 +69,31 @@ def decompose_kernel(kernel: jax.Array, crossed: jax.Array, valid: jax.Array) ->
     return Spectrum(jnp.maximum(values, 0), vectors, einsum("mn,nk->mk", crossed, vectors))
 
 
-def decompose_directly(train: jax.Array, test: jax.Array) -> Spectrum:
-    """Through the SVD: slower, but accurate enough for least squares in float32."""
-    left, singular, right = svd(train)
-    return Spectrum(jnp.square(singular), left * singular[None], einsum("mu,ku->mk", test, right))
-
-
-def ridge_weights(values: jax.Array, alphas: jax.Array) -> jax.Array:
-    """[alpha, direction]: 1 / (values + a)."""
+def direction_weights(values: jax.Array, alphas: jax.Array, method: Method) -> jax.Array:
+    """[alpha, direction]: 1 / (values + a), or what stands for it in the minimum-norm least-squares solution."""
+    if method.penalty == "none":
+        kept = values > RANK_CUTOFF**2 * values.max()
+        return jnp.tile(jnp.where(kept, 1 / jnp.where(kept, values, 1), 0), (len(alphas), 1))
     # Beyond this a penalty only scales predictions that are already negligible, until their squares underflow.
     largest = _HARDEST_SHRINKAGE * jnp.where(values.max() > 0, values.max(), 1)
     return 1 / (values[None] + jnp.minimum(alphas.astype(values.dtype), largest)[:, None])
 
 
-def least_squares_weights(values: jax.Array) -> jax.Array:
-    """What stands for 1 / (values + a) in the minimum-norm solution."""
-    kept = values > RANK_CUTOFF**2 * values.max()
-    return jnp.where(kept, 1 / jnp.where(kept, values, 1), 0)
+def predict(spectrum: Spectrum, weights: jax.Array, responses: jax.Array) -> jax.Array:
+    """[test, target], in the type of the [train, target] responses. `weights` is [direction] or [target, direction]."""
+    test, train, weights = (array.astype(responses.dtype) for array in (spectrum.test, spectrum.train, weights))
+    return einsum("mk,tk->mt", test, jnp.atleast_2d(weights) * einsum("nt,nk->tk", responses, train))
+
+
+def prediction_map(spectrum: Spectrum, weights: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """[test, train]: from training responses to predictions, for [direction] weights."""
+    return einsum("mk,nk->mn", (spectrum.test * weights[None]).astype(dtype), spectrum.train.astype(dtype))
+
+
+def predictor(spectrum: Spectrum, weights: jax.Array, tiles: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """`predict` for each of the [tile, train, target] tiles. Many targets with one penalty go through its map."""
+    (test_rows, directions), train_rows, targets = spectrum.test.shape, tiles.shape[1], len(tiles) * tiles.shape[2]
+    cost_through_map = test_rows * train_rows * (directions + targets)
+    if weights.ndim == 1 and cost_through_map < directions * (train_rows + test_rows) * targets:
+        return functools.partial(einsum, "mn,nt->mt", prediction_map(spectrum, weights, tiles.dtype))
+    return functools.partial(predict, spectrum, weights)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,29 +12,27 @@ from tqdm import tqdm
 
 from jaxalign.encoding.inputs import check_cohorts
 from jaxalign.encoding.linear import einsum, jit
-from jaxalign.encoding.responses import Responses, block_width, gaps_of, without_offsets
-from jaxalign.encoding.solvers import left_out, penalty
-from jaxalign.encoding.solvers.cohorts import restrict_fold
-from jaxalign.encoding.solvers.fold import Method, decompose_sides, default_alphas
-from jaxalign.encoding.solvers.spectrum import Spectrum, least_squares_weights, ridge_weights
-from jaxalign.encoding.solvers.targets import (
-    Targets,
-    from_tiles,
-    outer_product,
-    prepare_targets,
-    summarise,
-    tile_shape,
-    to_tiles,
-)
-from jaxalign.encoding.splits import Fold, Split, cell_membership, stack_folds
+from jaxalign.encoding.method import Method
+from jaxalign.encoding.responses import block_width, without_offsets
+from jaxalign.encoding.solvers import inner_errors_large, penalty, target_tiles
+from jaxalign.encoding.solvers.cohorts import form_cohorts
+from jaxalign.encoding.solvers.evaluation import evaluate_tile
+from jaxalign.encoding.solvers.problem import Problem
+from jaxalign.encoding.solvers.results import Fit, Fitted, record
+from jaxalign.encoding.solvers.spectrum import Spectrum, decompose, direction_weights, scale_features
+from jaxalign.encoding.solvers.target_tiles import Targets, from_tiles, prepare_targets, to_tiles
+from jaxalign.encoding.splits import Split
 from jaxalign.parallel import run_jobs
+from jaxalign.progress import Progress, progress_bar
 
 _WORKING_BYTES = 2**32
 
-_decompose = jit(decompose_sides, static_argnames="method")
-_default_alphas = jit(default_alphas, static_argnames="standardize")
-_outer_product = jit(outer_product)
-_summarise = jit(summarise)
+_scale_features = jit(scale_features, static_argnames="method")
+_decompose = jit(decompose, static_argnames="method")
+_outer_product = jit(target_tiles.outer_product)
+_summarise = jit(target_tiles.summarise)
+# Made once, because a `Finish` is compiled anew for each function object.
+_EVALUATE = {wanted: functools.partial(evaluate_tile, predictions=wanted) for wanted in (False, True)}
 
 # A fold's scaled [train, unit] features, and [probe, unit] rows at which to predict: usually the test rows.
 Sides = Callable[[Split], tuple[jax.Array, jax.Array]]
@@ -42,22 +40,11 @@ Sides = Callable[[Split], tuple[jax.Array, jax.Array]]
 Finish = Callable[[jax.Array, Targets, Split], Any]
 
 
-class Fitted(NamedTuple):
-    """Some targets of one cohort."""
-
-    columns: np.ndarray
-    split: Split
-    finished: Any  # what `Finish` gave, with the targets last
-    offsets: np.ndarray  # [target], to be added to predictions
-    alpha: np.ndarray  # [target], or [] if they share it
-    inner_error: np.ndarray  # the same shape: the mean over training rows
-
-
 class _Solved(NamedTuple):
     basis: jax.Array  # [direction, train]
     probes: jax.Array  # [probe, direction]
     weights: jax.Array  # [alpha, direction]
-    left_out: Any
+    left_out: Any  # from `inner_errors_large.prepare`
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,87 +54,63 @@ class _Cohort:
     labels: np.ndarray  # [train], without padding
 
 
-class Streamer:
-    """Fits any number of feature sets to the same responses and folds. `groups` is None for least squares."""
+def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
+    total = len(features) * len(problem.wanted_folds) * problem.responses.shape[1]
+    with progress_bar("Fitting", total, "target", progress) as bar:
+        streamer, finish = Streamer(problem, bar), _EVALUATE[problem.method.predictions]
+        for fold in problem.wanted_folds:
+            for index, layer in enumerate(features):
+                sides = functools.partial(_scale_features, layer, method=problem.method)
+                alphas = problem.penalties(layer[None], slice(fold, fold + 1))[0, 0]
+                streamer.fit(fold, sides, alphas, finish, functools.partial(record, fit, index, fold))
 
-    def __init__(
-        self,
-        responses: Responses,
-        folds: list[Fold],
-        groups: np.ndarray | None,
-        method: Method,
-        bar: tqdm,
-        cells: np.ndarray | None = None,
-        fold_cells: np.ndarray | None = None,
-    ) -> None:
-        self.responses, self.folds, self.method, self.bar = responses, folds, method, bar
-        gaps = gaps_of(responses)
-        cohorts = check_cohorts(gaps)
-        own_folds = [
-            restrict_fold(fold, gaps.patterns[:, gaps.of_target[columns[0]]], groups)
-            for fold in folds
-            for columns in cohorts
-        ]
-        splits = stack_folds(own_folds, None)
-        self.cohorts: list[list[_Cohort]] = [[] for _ in folds]
-        for index, (train, _) in enumerate(own_folds):
-            if len(train):
-                labels = train if groups is None else groups[train]
-                fold, cohort = divmod(index, len(cohorts))
-                split = splits.take(index)
-                if cells is not None and fold_cells is not None:
-                    split = split._replace(cells=cell_membership(cells, split.test, fold_cells[fold]))
-                self.cohorts[fold].append(_Cohort(cohorts[cohort], split, labels))
+
+class Streamer:
+    """Fits any number of feature sets to one problem. Banded ridge and `fit_ridge` differ only in their probes."""
+
+    def __init__(self, problem: Problem, bar: tqdm) -> None:
+        self.responses, self.method, self.bar = problem.responses, problem.method, bar
+        self.cohorts: list[list[_Cohort]] = [[] for _ in problem.folds]
+        for columns, splits in form_cohorts(problem, check_cohorts(problem.gaps), with_blocks=False):
+            for fold, train in enumerate(own[own >= 0] for own in splits.train):
+                if len(train):
+                    labels = train if problem.groups is None else problem.groups[train]
+                    self.cohorts[fold].append(_Cohort(columns, splits.take(fold), labels))
         self._terms: set[int] = set()
         self._summary = functools.lru_cache(maxsize=4)(self._summarise)
 
-    def alphas(self, features: np.ndarray, fold: int, given: np.ndarray | None) -> np.ndarray:
-        """The candidate penalties for [row, unit] features."""
-        if given is not None:
-            return given.astype(float)
-        grid = _default_alphas(features[None], self.folds[fold][0][None], self.method.standardize)
-        return np.asarray(grid, float)[0, 0]
-
     def fit(self, fold: int, sides: Sides, alphas: np.ndarray, finish: Finish, keep: Callable[[Fitted], None]) -> None:
         """Calls `keep`, from several threads, until it has had every target that can be fitted."""
-        solve = functools.lru_cache(maxsize=1)(functools.partial(self._solve, sides, alphas))
-        cohorts, choice, error = self.cohorts[fold], np.array(0), np.array(np.nan)
+        solved = functools.lru_cache(maxsize=1)(functools.partial(self._solve, sides, alphas))
+        cohorts, per_target = self.cohorts[fold], self.method.penalty == "per_target"
+        choice, error = np.array(0), np.array(np.nan)
         if self.method.penalty == "shared" and cohorts:
-            errors = np.sum([self._shared_errors(cohort, solve(cohort)) for cohort in cohorts], axis=0)
-            choice = np.asarray(penalty.least(errors))
+            errors = np.sum([self._shared_errors(cohort, solved(cohort)) for cohort in cohorts], axis=0)
+            choice = np.asarray(penalty.least(errors)[0])
             error = errors[choice] / sum(len(each.labels) * len(each.columns) for each in cohorts)
-        for cohort in reversed(cohorts):
-            self._fit_cohort(cohort, solve(cohort), alphas, choice, error, finish, keep)
 
-    def _fit_cohort(
-        self,
-        cohort: _Cohort,
-        solved: _Solved,
-        alphas: np.ndarray,
-        choice: np.ndarray,
-        error: np.ndarray,
-        finish: Finish,
-        keep: Callable[[Fitted], None],
-    ) -> None:
-        per_target = self.method.penalty == "per_target"
-        operator = solved if per_target else _shared_map(solved.probes, solved.weights[choice], solved.basis)
-
-        def job(columns: np.ndarray, tiled: np.ndarray, offsets: np.ndarray) -> None:
-            outputs = _fit_tiles(operator, tiled, cohort.split, self.method.standardize, finish)
-            finished, choices, errors = jax.tree.map(lambda each: np.asarray(each)[..., : len(columns)], outputs)
+        def fit_chunk(cohort: _Cohort, operator: _Solved | jax.Array, columns: np.ndarray, width: int) -> None:
+            values, offsets = without_offsets(self.responses[:, columns])
+            outputs = _fit_tiles(operator, to_tiles(values, width), cohort.split, self.method.standardize, finish)
+            outcome, choices, errors = target_tiles.without_padding(jax.device_get(outputs), len(columns))
             chosen = (alphas[choices], errors / len(cohort.labels)) if per_target else (alphas[choice], error)
-            keep(Fitted(columns, cohort.split, finished, offsets, *chosen))
+            keep(Fitted(columns, cohort.split, offsets, outcome, *chosen))
             self.bar.update(len(columns))
 
-        self._stream(cohort, job)
+        for cohort in reversed(cohorts):  # the last one's decomposition may still be at hand
+            operator = solved(cohort) if per_target else _shared_map(solved(cohort), choice)
+            chunks, width = self._chunks(cohort)
+            at_once = min(max(_WORKING_BYTES // (32 * len(self.responses) * width), 2), len(chunks))
+            run_jobs((functools.partial(fit_chunk, cohort, operator, columns, width) for columns in chunks), at_once)
 
     def _solve(self, sides: Sides, alphas: np.ndarray, cohort: _Cohort) -> _Solved:
         with jax.enable_x64(self.method.float64):
             spectrum = _decompose(*sides(cohort.split), cohort.split, self.method)
-            ridge, equal = self.method.penalty != "none", self.method.equal_groups
-            prepared = left_out.prepare(spectrum, cohort.labels, alphas, equal, self._terms) if ridge else None
-            basis, probes, weights = _in_float32(spectrum, alphas if ridge else None)
-            return _Solved(basis, probes, weights, prepared)
+            left_out = None
+            if self.method.penalty != "none":
+                equal_groups = self.method.equal_groups
+                left_out = inner_errors_large.prepare(spectrum, cohort.labels, alphas, equal_groups, self._terms)
+            return _Solved(*_in_float32(spectrum, alphas, self.method), left_out)
 
     def _shared_errors(self, cohort: _Cohort, solved: _Solved) -> np.ndarray:
         if len(cohort.columns) > 2 * len(cohort.labels):
@@ -161,50 +124,40 @@ class Streamer:
     def _total(self, cohort: _Cohort, term: Callable[[jax.Array], jax.Array]) -> np.ndarray:
         """The sum of `term` over the prepared [tile, train, target] responses, in an order that never varies."""
         total: Any = 0
-        for columns, width in self._chunks(cohort):
+        chunks, width = self._chunks(cohort)
+        for columns in chunks:
             tiled = to_tiles(without_offsets(self.responses[:, columns])[0], width)
             total += np.asarray(term(_training_side(tiled, cohort.split, self.method.standardize)), float)
         return total
 
-    def _chunks(self, cohort: _Cohort) -> Iterator[tuple[np.ndarray, int]]:
+    def _chunks(self, cohort: _Cohort) -> tuple[list[np.ndarray], int]:
         """Targets to read together, and the width to pad them to. Few widths occur, since each is compiled."""
         count = len(cohort.columns)
-        most = max(block_width(len(self.responses)), 4 * tile_shape(2**20)[1])
+        most = max(block_width(len(self.responses)), 4 * target_tiles.tile_shape(2**20)[1])
         chunks = np.array_split(cohort.columns, 1 if count <= 512 else -(-count // (2 * most)) * 2)
-        width = 16 if count <= 16 else 128 if count <= 128 else len(chunks[0])
-        return ((columns, width) for columns in chunks)
-
-    def _stream(self, cohort: _Cohort, job: Callable[[np.ndarray, np.ndarray, np.ndarray], None]) -> None:
-        def read_and_run(columns: np.ndarray, width: int) -> None:
-            values, offsets = without_offsets(self.responses[:, columns])
-            job(columns, to_tiles(values, width), offsets)
-
-        chunks = list(self._chunks(cohort))
-        at_once = max(_WORKING_BYTES // (32 * len(self.responses) * chunks[0][1]), 2)
-        run_jobs((functools.partial(read_and_run, *chunk) for chunk in chunks), min(at_once, len(chunks)))
+        return chunks, 16 if count <= 16 else 128 if count <= 128 else len(chunks[0])
 
 
-@jit
-def _in_float32(spectrum: Spectrum, alphas: jax.Array | None) -> tuple[jax.Array, jax.Array, jax.Array]:
-    values = spectrum.values
-    weights = least_squares_weights(values)[None] if alphas is None else ridge_weights(values, alphas)
+@functools.partial(jit, static_argnames="method")
+def _in_float32(spectrum: Spectrum, alphas: jax.Array, method: Method) -> tuple[jax.Array, jax.Array, jax.Array]:
+    weights = direction_weights(spectrum.values, alphas, method)
     return spectrum.train.T.astype(jnp.float32), spectrum.test.astype(jnp.float32), weights.astype(jnp.float32)
 
 
 @jit
-def _shared_map(probes: jax.Array, weights: jax.Array, basis: jax.Array) -> jax.Array:
-    return einsum("mk,kn->mn", probes * weights[None], basis)
+def _shared_map(solved: _Solved, choice: jax.Array) -> jax.Array:
+    return einsum("mk,kn->mn", solved.probes * solved.weights[choice][None], solved.basis)
 
 
 @functools.partial(jit, static_argnames="standardize")
 def _training_side(tiled: jax.Array, split: Split, standardize: bool) -> jax.Array:
-    return prepare_targets(tiled, split, standardize, False).train
+    return prepare_targets(tiled, split, standardize).train
 
 
 @jit
 def _summed_errors(solved: _Solved, tiles: jax.Array) -> jax.Array:
     def for_tile(tile: jax.Array) -> jax.Array:
-        return left_out.errors(solved.left_out, tile, einsum("kn,nt->kt", solved.basis, tile))
+        return inner_errors_large.errors(solved.left_out, tile, einsum("kn,nt->kt", solved.basis, tile))
 
     return jax.lax.map(for_tile, tiles).sum(axis=(0, 2))
 
@@ -214,13 +167,12 @@ def _fit_tiles(operator: _Solved | jax.Array, tiled: jax.Array, split: Split, st
     """With a [probe, train] map for `operator`, the penalty is already chosen."""
 
     def for_tile(responses: jax.Array) -> Any:
-        tile = jax.tree.map(lambda array: array[0], prepare_targets(responses[None], split, standardize, False))
+        tile = jax.tree.map(lambda array: array[0], prepare_targets(responses[None], split, standardize))
         if not isinstance(operator, _Solved):
             return finish(einsum("mn,nt->mt", operator, tile.train), tile, split), None, None
         projected = einsum("kn,nt->kt", operator.basis, tile.train)
-        errors = left_out.errors(operator.left_out, tile.train, projected)
-        choice = penalty.least(errors)
-        raw = einsum("mk,kt->mt", operator.probes, operator.weights[choice].T * projected)
-        return finish(raw, tile, split), choice, jnp.take_along_axis(errors, choice[None], axis=0)[0]
+        choice, error = penalty.least(inner_errors_large.errors(operator.left_out, tile.train, projected))
+        predicted = einsum("mk,kt->mt", operator.probes, operator.weights[choice].T * projected)
+        return finish(predicted, tile, split), choice, error
 
     return jax.tree.map(from_tiles, jax.lax.map(for_tile, tiled))

@@ -1,4 +1,4 @@
-"""The errors of `penalty.py` for large problems: all that the features decide is done once, ahead of the targets.
+"""The errors of `inner_errors.py` for large problems: all that the features decide is done once, ahead of the targets.
 
 Done plainly, each penalty costs a product of the eigenvectors with the targets. But over a band of neighbouring
 eigenvalues, the shrinkage of every penalty is a mix of the same two to four curves, to within float32's rounding of
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding.linear import einsum, jit, solve_positive
-from jaxalign.encoding.solvers.penalty import with_intercept
+from jaxalign.encoding.solvers.inner_errors import with_intercept
 from jaxalign.encoding.solvers.spectrum import Spectrum
 from jaxalign.encoding.splits import members_of, stack_padded
 from jaxalign.parallel import run_jobs
@@ -46,7 +46,7 @@ class Wide(NamedTuple):
 
 
 class Narrow(NamedTuple):
-    """With few units it is cheaper to refit without each group, from its inner products."""
+    """With few units it is cheaper to refit without each group, from its inner products: six times, at 40 units."""
 
     members: jax.Array  # [group, row]
     importance: jax.Array  # [group]

@@ -43,7 +43,12 @@ def from_tiles(tiled: jax.Array) -> jax.Array:
     return jnp.moveaxis(tiled, 0, -2).reshape(*tiled.shape[1:-1], -1)
 
 
-def prepare_targets(tiled: jax.Array, split: Split, standardize: bool, with_summary: bool) -> Targets:
+def without_padding(arrays: Any, targets: int) -> Any:
+    """The real targets of a tree of [..., padded target] arrays."""
+    return jax.tree.map(lambda array: array[..., :targets], arrays)
+
+
+def prepare_targets(tiled: jax.Array, split: Split, standardize: bool, with_summary: bool = False) -> Targets:
     valid = split.train >= 0
 
     def prepare(responses: jax.Array) -> tuple[jax.Array, ...]:

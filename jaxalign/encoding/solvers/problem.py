@@ -1,0 +1,57 @@
+"""All that a regression needs apart from its features."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from jaxalign.encoding import inputs
+from jaxalign.encoding.linear import jit
+from jaxalign.encoding.method import Method
+from jaxalign.encoding.responses import Gaps, Responses, gaps_of
+from jaxalign.encoding.solvers import penalty
+from jaxalign.encoding.splits import Fold, stack_padded
+
+_default_grids = jit(penalty.default_grids, static_argnames="standardize")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
+    responses: Responses  # [row, target]
+    folds: list[Fold]
+    groups: np.ndarray | None  # [row] codes of what is left out together to choose the penalty; None for least squares
+    alphas: np.ndarray | None  # ascending; None for the default grid
+    method: Method
+    cells: np.ndarray | None = None  # [row] labels from 0, if `Fit.sums` is wanted
+    only_folds: Sequence[int] | None = None
+
+    @classmethod
+    def checked(cls, rows: int, responses: Any, cv: Any, groups: Any, alphas: Any, method: Method) -> Self:
+        """From the arguments of `ridge_scores`, as a user gave them."""
+        responses = inputs.check_responses(responses, rows)
+        folds = inputs.check_folds(cv, rows, groups)
+        codes = None if method.penalty == "none" else inputs.inner_groups(groups, rows, folds)
+        return cls(responses, folds, codes, None if alphas is None else inputs.check_alphas(alphas), method)
+
+    @property
+    def wanted_folds(self) -> list[int]:
+        return list(range(len(self.folds)) if self.only_folds is None else self.only_folds)
+
+    @functools.cached_property
+    def gaps(self) -> Gaps:
+        return gaps_of(self.responses)
+
+    @functools.cached_property
+    def fold_cells(self) -> np.ndarray | None:
+        """[fold, cell]: the labels among each fold's test rows, with -1 for padding."""
+        return None if self.cells is None else stack_padded([np.unique(self.cells[test]) for _, test in self.folds])
+
+    def penalties(self, features: Any, folds: slice = slice(None)) -> np.ndarray:
+        """The [layer, fold, alpha] candidates for [layer, row, unit] features. Least squares has one, which is 0."""
+        trains = stack_padded([train for train, _ in self.folds])[folds]
+        given = np.zeros(1) if self.method.penalty == "none" else self.alphas
+        if given is not None:
+            return np.tile(given.astype(float), (len(features), len(trains), 1))
+        return np.asarray(_default_grids(features, trains, self.method.standardize), float)
