@@ -1,0 +1,74 @@
+"""Which solver a problem gets, and what the solvers must agree on."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GroupKFold
+
+import jaxalign
+from jaxalign.encoding import scores
+from jaxalign.encoding.method import Method
+from jaxalign.encoding.responses import Stored
+from jaxalign.encoding.solvers import batched, lanczos, penalty, streamed
+from jaxalign.encoding.solvers.problem import Problem
+from tests import oracles
+from tests.encoding.test_scores import problem
+
+SHARED, PER_TARGET = Method("shared", True, False), Method("per_target", True, False)
+READERS = np.where(np.eye(600, 4), np.nan, 0)
+
+
+@pytest.mark.parametrize(
+    ("responses", "method", "alphas", "solver"),
+    [
+        (np.zeros((700, 500)), SHARED, None, batched),
+        (np.zeros((700, 500)), PER_TARGET, None, streamed),
+        (np.zeros((100, 500)), PER_TARGET, None, batched),
+        (Stored.of(np.zeros((20, 2))), SHARED, None, streamed),
+        (np.zeros((20, 2)), Method("shared", True, False, equal_groups=True), None, streamed),
+        (READERS, SHARED, None, lanczos),
+        # Iteration knows only the default method, and would silently ignore these.
+        (READERS, SHARED, np.ones(1), batched),
+        (READERS, PER_TARGET, None, batched),
+        (READERS, Method("shared", False, False), None, batched),
+        (READERS, Method("shared", True, False, predictions=True), None, batched),
+    ],
+)
+def test_the_solver_suits_the_problem(responses, method, alphas, solver):
+    groups = np.arange(len(responses)) % 5
+    assert scores.choose_solver(Problem(responses, [], groups, alphas, method), units=200) is solver.solve
+
+
+def test_unscaled_penalties_follow_the_variance_of_each_folds_training_rows():
+    x, y, groups = problem(60, 90, 5)
+    folds = [(np.arange(20), np.arange(20, 60)), (np.arange(20, 60), np.arange(20))]
+    found = Problem(y, folds, groups, None, Method("shared", False, False)).penalties(x)
+    expected = [[oracles.default_alphas(layer[train].var(axis=0).sum()) for train, _ in folds] for layer in x]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_failed_penalty_is_never_chosen():
+    choice, error = penalty.least(np.array([np.nan, 3, 2, 2], np.float32))
+    assert (choice, error) == (2, 2)
+
+
+@pytest.mark.parametrize("solver", [batched, streamed])
+def test_cell_sums_are_those_of_the_predictions_where_a_target_has_gaps(solver, monkeypatch):
+    monkeypatch.setattr(scores, "choose_solver", lambda *_, **__: solver.solve)
+    x, y, groups = problem(60, 8, 3, layers=1)
+    y[::7, 1] = np.nan
+    cells = np.arange(60) // 15
+    fit = jaxalign.ols_scores(x, y, GroupKFold(2), groups, cells=cells, predictions=True)
+    test = fit.folds[1][1]
+    p, observed = (np.nan_to_num(each - np.nanmean(each, axis=0)) for each in (fit.predictions[1][0], y[test]))
+    for cell, found in zip(fit.sums.cells[1], fit.sums.predicted[0, 1], strict=True):
+        expected = [terms[cells[test] == cell].sum(axis=0) for terms in (p, p * p, p * observed)]
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_target_with_one_training_group_gets_nan_throughout():
+    x, y, _ = problem(40, 5, 2, layers=1)
+    groups, folds = np.arange(40) // 10, [(np.arange(30), np.arange(30, 40))]
+    y[10:30, 1] = np.nan
+    fit = jaxalign.ridge_scores(x, y, folds, groups, per_target=True, predictions=True)
+    for values in (fit.r[0, 0], fit.alpha[0, 0], fit.inner_error[0, 0], *fit.predictions[0][0]):
+        assert np.isnan(values).tolist() == [False, True]
