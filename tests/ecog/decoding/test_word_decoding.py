@@ -96,6 +96,7 @@ def test_the_command_finds_the_planted_lag_and_resumes_lag_by_lag(command, tmp_p
     assert command("decode", *flags, "--lags=-1500,250", "--noprogress").returncode == 0 and len(trained) == 2
     early, planted = pd.read_csv("out/decoding_by_lag.csv").itertuples()
     assert early.auc_low < 0.5 < early.auc_high and planted.auc_low > 0.6 and f"{planted.auc:.3f}" in first.stdout
+    assert (early.window_end_ms, planted.window_end_ms) == (-1187.5, 562.5)
     by_word = pd.read_csv("out/decoding_words.csv").query("lag_ms == 250").groupby("fold")
     assert planted.auc == pytest.approx(np.mean([np.average(own.auc, weights=own.test_words) for _, own in by_word]))
     assert {path.name for path in tmp_path.glob("out/*.png")} == {"auc_by_lag.png", "auc_by_word.png"}
@@ -173,3 +174,9 @@ def test_a_protocol_takes_numpys_numbers_and_holds_pythons():
 def test_blocks_of_unequal_length_are_scikit_learns():
     expected = [test.tolist() for _, test in KFold(5).split(np.arange(13))]
     assert [each.test.tolist() for each in folds.split(np.arange(13.0), Protocol(published=True))] == expected[::-1]
+
+
+def test_a_label_is_tested_from_exactly_least_repeats_training_words():
+    labels, fold = np.array(list("aaabbcabcabc")), folds.Fold(np.arange(6), np.arange(6, 9), np.arange(9, 12))
+    usable = folds.usable_rows(fold, np.zeros((12, 10), int), 1, labels, Protocol(least_repeats=2))
+    assert (usable.dev.tolist(), usable.test.tolist()) == ([6, 7], [9, 10])

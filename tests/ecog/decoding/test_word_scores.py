@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 from sklearn.metrics import roc_auc_score, top_k_accuracy_score
 from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 
 from jaxalign.ecog.decoding.folds import Fold
-from jaxalign.ecog.decoding.word_scores import class_auc, score_fold
+from jaxalign.ecog.decoding.word_scores import class_auc, interval, score_fold
 
 
 @pytest.mark.parametrize("published", [False, True])
@@ -42,3 +43,9 @@ def test_a_resampled_auc_with_ties_matches_scikit_learn():
     weights = np.repeat(counts[0], 15)
     expected = [roc_auc_score(truth == each, scores[:, each], sample_weight=weights) for each in range(3)]
     np.testing.assert_allclose(class_auc(scores, truth, counts)[0][0], expected)
+
+
+def test_the_interval_is_students_widened_for_folds_that_train_on_each_other():
+    reach = scipy.stats.t.ppf(0.975, 5 * 19) * (5 / 3) ** 0.5 * 0.01
+    assert interval(0.6, np.array([0.59, 0.61, np.nan])) == pytest.approx((0.6 - reach, 0.6 + reach))
+    assert interval(0.99, np.array([0.98, 1]))[1] == 1

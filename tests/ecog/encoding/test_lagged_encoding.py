@@ -131,3 +131,16 @@ def test_a_signal_planted_on_the_real_words_is_found_at_its_lag(shared, tmp_path
     expected = plain.held_out_r(vectors[known], plain.responses(series, onsets[known], 512))
     np.testing.assert_allclose(pd.read_csv(tmp_path / "encoding_by_lag.csv")["r"][:161], expected, atol=1e-5)
     assert (tmp_path / "r_by_lag.png").exists()
+
+
+def test_electrodes_are_selected_by_q_and_not_by_p():
+    table = encode([2, 0, 0, 0], surrogates=50, fdr=0.05).electrodes
+    np.testing.assert_allclose(table["q"], scipy.stats.false_discovery_control(table["p"]))
+    assert table["p"][0] == 1 / 51 and not table["selected"].any()
+
+
+@pytest.mark.parametrize(
+    ("changes", "name"), [({"lags": [0], "seed": 1}, "quick"), ({"surrogates": 0}, "quick (changed)")]
+)
+def test_a_changed_protocol_is_reported_as_changed(changes, name):
+    assert set(encode([0], protocol="quick", **changes).electrodes["protocol"]) == {name}
