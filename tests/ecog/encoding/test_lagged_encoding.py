@@ -1,3 +1,5 @@
+from concurrent.futures import CancelledError
+
 import jax
 import numpy as np
 import pandas as pd
@@ -144,3 +146,12 @@ def test_electrodes_are_selected_by_q_and_not_by_p():
 )
 def test_a_changed_protocol_is_reported_as_changed(changes, name):
     assert set(encode([0], protocol="quick", **changes).electrodes["protocol"]) == {name}
+
+
+def test_an_electrodes_test_can_be_given_up_between_surrogates(monkeypatch):
+    def given_up():
+        raise CancelledError
+
+    monkeypatch.setattr(electrode_selection, "stop_if_given_up", given_up)
+    with pytest.raises(CancelledError):
+        encode([2], surrogates=50)
