@@ -1,7 +1,7 @@
 """Banded ridge on a benchmark: several feature spaces at once, and each one's share of the fit."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from jaxalign.errors import InputError
 from jaxalign.files import write_json
 from jaxalign.io.write import write_csv
 from jaxalign.scoring import baselines
-from jaxalign.scoring.design import prepare
+from jaxalign.scoring.design import Design, prepare
 from jaxalign.scoring.features import hidden_states, load_source, scored_layers
 from jaxalign.scoring.fitting import enough_tested
 from jaxalign.scoring.protocols import Protocol
@@ -30,32 +30,40 @@ _FILES = ("shares.csv", "target_shares.csv", "shares.json")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shares:
+    """What `banded` returns: how well all feature spaces together predict each target, and each one's part in that.
+
+    Attributes:
+        benchmark: what was predicted.
+        spaces: the spaces' names.
+        r: [target], the correlation on held-out rows, averaged over folds and then experiments.
+        shares: [space, target]. They sum to `r`.
+        record: settings, versions and hashes.
+    """
+
     benchmark: Benchmark
     spaces: list[str]
-    r: np.ndarray  # [target], the mean over folds and then experiments
-    shares: np.ndarray  # [space, target]; they sum to `r`
+    r: np.ndarray
+    shares: np.ndarray
     record: dict[str, Any]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each subject and space. Values are means over targets, since medians would not add up."""
         values, subjects = np.vstack([self.shares, self.r]), self.benchmark.subjects
-        names = subjects[np.unique(natural_codes(subjects), return_index=True)[1]]
-        rows = [
-            {"subject": subject, "space": space, "r": r, "simulated": self.benchmark.simulated}
-            for subject in names
-            for space, r in zip(
-                [*self.spaces, TOGETHER], mean_present(values[:, subjects == subject], axis=1), strict=True
-            )
-        ]
-        return pd.DataFrame(rows)
+        rows = []
+        for subject in subjects[np.unique(natural_codes(subjects), return_index=True)[1]]:
+            means = mean_present(values[:, subjects == subject], axis=1)
+            rows += [(subject, space, r) for space, r in zip([*self.spaces, TOGETHER], means, strict=True)]
+        return pd.DataFrame(rows, columns=["subject", "space", "r"]).assign(simulated=self.benchmark.simulated)
 
     def target_frame(self) -> pd.DataFrame:
+        """A row for each target, with a column for each space."""
         shares = {f"share of {space}": values for space, values in zip(self.spaces, self.shares, strict=True)}
         return pd.DataFrame(
             {"subject": self.benchmark.subjects, "target": self.benchmark.targets, "r": self.r, **shares}
         )
 
     def write(self, folder: str | Path) -> None:
+        """Both tables, the record, and maps where there is a mask. Existing tables are never replaced."""
         check_folder(folder := Path(folder))
         write_csv(self.to_frame(), folder / _FILES[0])
         write_csv(self.target_frame(), folder / _FILES[1])
@@ -64,9 +72,8 @@ class Shares:
 
 
 def check_folder(folder: Path) -> None:
-    for name in _FILES:
-        if (folder / name).exists():
-            raise InputError(f"{folder / name} exists and would be replaced: choose another --out")
+    if existing := [folder / name for name in _FILES if (folder / name).exists()]:
+        raise InputError(f"{existing[0]} exists and would be replaced: choose another --out")
     folder.mkdir(parents=True, exist_ok=True)
 
 
@@ -79,43 +86,79 @@ def banded(
     cache: bool = True,
     progress: bool = True,
 ) -> Shares:
-    """Fits all `sources` together on the protocol's folds. Each is a model or features, as for `jaxalign.score`.
+    """Fits several feature spaces together, each with its own penalty, and splits the fit among them.
 
-    Each of the protocol's `layers` is a space, and a source with several layers needs them to be named. With
-    `baseline`, position and length (for a story, word rate and length) are one more.
+    Args:
+        sources: a list of models or features, as `jaxalign.score` takes them, or a dict that names each. Features
+            are [row, unit] or [layer, row, unit].
+        benchmark: a `Benchmark`, or the name of a built-in one.
+        protocol: a `Protocol` that fits ridge, or its name. It gives the folds. If a source has several layers, the
+            protocol's `layers` must say which to use, and each is a space.
+        baseline: whether position and length (for a story, word rate and length) are one more space.
+        cache: whether to keep a model's features on disk for the next call.
+        progress: whether to show progress bars.
+
+    Returns:
+        `Shares`, with [target] `r` and [space, target] `shares` that sum to it.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxalign
+        >>> random = np.random.default_rng(0)
+        >>> cause, other = random.normal(size=(2, 60, 4))
+        >>> responses = cause[:, :3] + 0.1 * random.normal(size=(60, 3))
+        >>> benchmark = jaxalign.Benchmark.from_arrays([f"text {n}" for n in range(60)], responses, simulated=True)
+        >>> fit = jaxalign.banded({"cause": cause, "other": other}, benchmark)
+        >>> fit.spaces, fit.shares.shape
+        (['cause', 'other'], (2, 3))
+        >>> np.abs(fit.shares.mean(axis=1)).round(1).tolist()
+        [1.0, 0.0]
     """
     design = prepare(benchmark, protocol)
-    benchmark, protocol = design.benchmark, design.protocol
-    if protocol.estimator != "ridge":
-        raise InputError(f"banded ridge needs a protocol that fits ridge, and {protocol.name} does not")
+    if design.protocol.estimator != "ridge":
+        raise InputError(f"banded ridge needs a protocol that fits ridge, and {design.protocol.name} does not")
     spaces: dict[str, np.ndarray] = {}
     records = []
-    for name, each in sources.items() if isinstance(sources, Mapping) else ((None, each) for each in sources):
-        source = load_source(each, benchmark)
-        single = len(layers := scored_layers(source, None)) == 1
-        if not single and protocol.layers is None:
-            raise InputError(f"{source.name} has {len(layers)} layers: name those that are spaces with --layers")
-        layers = layers if single else scored_layers(source, protocol.layers)
-        states = hidden_states(source, benchmark, design.reading, layers, cache=cache, progress=progress)
-        for layer, features in zip(layers, states, strict=True):
-            label = (name or source.name) + f" layer {layer}" * (not single)
-            if spaces.setdefault(label, features) is not features:
-                raise InputError(f"two spaces are named {label!r}: give a dict of names and sources")
-            records.append({"space": label, "layer": layer, **describe_source(source)})
-    spaces |= [baselines.simplest(benchmark)] * baseline
+    named = sources.items() if isinstance(sources, Mapping) else [(None, source) for source in sources]
+    for name, source in named:
+        for record, features in _spaces_of(source, name, design, cache, progress):
+            if record["space"] in spaces:
+                raise InputError(f"two spaces are named {record['space']!r}: give a dict of names and sources")
+            spaces[record["space"]] = features
+            records.append(record)
+    if baseline:
+        spaces.update([baselines.simplest(design.benchmark)])
     if len(spaces) < 2:
         raise InputError("banded ridge needs two or more spaces: add --features, a layer, or --baseline")
+    r, *shares = _fit(list(spaces.values()), design, progress)
+    return Shares(design.benchmark, list(spaces), r, np.array(shares), {"spaces": records, **describe_data(design)})
 
-    options: dict[str, Any] = {"alphas": protocol.alphas, "standardize": protocol.standardize, "progress": progress}
-    by_part = []
+
+def _spaces_of(
+    given: Any, name: str | None, design: Design, cache: bool, progress: bool
+) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+    """The record and the [stimulus, unit] features of each of a source's chosen layers."""
+    source = load_source(given, design.benchmark)
+    name, layers = name or source.name, scored_layers(source, None)
+    labels = [name]
+    if len(layers) > 1:
+        if design.protocol.layers is None:
+            raise InputError(f"{source.name} has {len(layers)} layers: name those that are spaces with --layers")
+        layers = scored_layers(source, design.protocol.layers)
+        labels = [f"{name} layer {layer}" for layer in layers]
+    states = hidden_states(source, design.benchmark, design.reading, layers, cache=cache, progress=progress)
+    for label, layer, features in zip(labels, layers, states, strict=True):
+        yield {"space": label, "layer": layer, **describe_source(source)}, features
+
+
+def _fit(spaces: list[np.ndarray], design: Design, progress: bool) -> np.ndarray:
+    """[1 + space, target]: r, and then the shares."""
+    options: dict[str, Any] = {"alphas": design.protocol.alphas, "standardize": design.protocol.standardize}
+    by_set = []
     for target_set in design.target_sets:
-        responses, arrays = (
-            design.responses_of(target_set),
-            [design.features_at(each[None], target_set.rows)[0] for each in spaces.values()],
-        )
-        fit = banded_scores(arrays, responses, target_set.folds, target_set.groups, **options)
-        by_part.append(
-            np.where(enough_tested(responses, target_set), np.concatenate([fit.r[None], fit.shares]), np.nan)
-        )
-    r, *shares = aggregate.by_target(design.target_sets, by_part, len(benchmark.targets))
-    return Shares(benchmark, list(spaces), r, np.array(shares), {"spaces": records, **describe_data(design)})
+        responses = design.responses_of(target_set)
+        features = [design.features_at(space[None], target_set.rows)[0] for space in spaces]
+        fit = banded_scores(features, responses, target_set.folds, target_set.groups, progress=progress, **options)
+        values = np.concatenate([fit.r[None], fit.shares])
+        by_set.append(np.where(enough_tested(responses, target_set), values, np.nan))
+    return aggregate.by_target(design.target_sets, by_set, len(design.benchmark.targets))

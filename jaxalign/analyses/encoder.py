@@ -12,6 +12,7 @@ from jaxalign.datasets.scans import Scans
 from jaxalign.encoding import Weights, fit_ridge, ridge_scores
 from jaxalign.encoding.inputs import check_features, numbers
 from jaxalign.encoding.nan_statistics import mean_present
+from jaxalign.encoding.responses import Responses
 from jaxalign.errors import InputError
 from jaxalign.files import read_fields, write_fields
 from jaxalign.models.interface import LanguageModel
@@ -29,13 +30,25 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
+    """A fitted regression from one layer's features to responses, from `fit_encoder` or `load_encoder`.
+
+    Attributes:
+        layer: the layer whose features it takes.
+        weights: [unit, target], for unscaled features. For a story, [delay x unit, target].
+        intercept: [target].
+        alpha: [target], the penalty that was chosen.
+        subjects: [target], whose each target is.
+        targets: [target], their names.
+        record: settings, versions and hashes.
+    """
+
     layer: int
-    weights: np.ndarray = dataclasses.field(repr=False)  # [unit, target]; for a story, [delay x unit, target]
-    intercept: np.ndarray = dataclasses.field(repr=False)  # [target]
-    alpha: np.ndarray = dataclasses.field(repr=False)  # [target]
-    subjects: np.ndarray = dataclasses.field(repr=False)  # [target]
+    weights: np.ndarray = dataclasses.field(repr=False)
+    intercept: np.ndarray = dataclasses.field(repr=False)
+    alpha: np.ndarray = dataclasses.field(repr=False)
+    subjects: np.ndarray = dataclasses.field(repr=False)
     targets: np.ndarray = dataclasses.field(repr=False)
-    record: dict[str, Any] = dataclasses.field(repr=False)  # settings, versions and hashes
+    record: dict[str, Any] = dataclasses.field(repr=False)
 
     def predict(
         self,
@@ -47,10 +60,18 @@ class Encoder:
         scan_times: Any = None,
         progress: bool = True,
     ) -> np.ndarray:
-        """[row, target] for new `texts`, read as the fitted ones were. Rows of one group share context, if those did.
+        """Predicts the responses to new text, which is read as the fitted text was.
 
-        `model` is needed only if it has moved. For a story, `texts` are one run's words in order, with `word_times`,
-        and the result is [scan, target] at `scan_times`.
+        Args:
+            texts: the stimuli in reading order. For a story, one run's words.
+            groups: a label for each text. Texts with one label share context, if the fitted ones did.
+            model: the model that was fitted. It is needed only if it has moved.
+            word_times: for a story, [word] in seconds, ascending.
+            scan_times: for a story, [scan] in seconds, as far apart as those that were fitted.
+            progress: whether to show a progress bar.
+
+        Returns:
+            [text, target], or for a story [scan, target]. Reading times come in milliseconds.
         """
         if self.record["tokenizer_sha256"] is None:
             raise InputError(f"this encoder was fitted to the features {self.record['model']}, so it needs features")
@@ -71,7 +92,7 @@ class Encoder:
         return self.from_features(features[0], word_times=word_times, scan_times=scan_times)
 
     def from_features(self, features: Any, *, word_times: Any = None, scan_times: Any = None) -> np.ndarray:
-        """The same for [row, unit] features. Reading times come in milliseconds."""
+        """Like `predict`, from [row, unit] features of the encoder's `layer`."""
         layers = check_features(features)
         if self.record["delays"]:
             layers = self._scans(word_times, scan_times, layers.shape[1]).resample(layers)
@@ -89,6 +110,7 @@ class Encoder:
         return Scans([words], [scans], tuple(self.record["delays"]))
 
     def save(self, path: str | Path) -> None:
+        """Writes an .npz file, which `load_encoder` reads."""
         write_fields(path, vars(self), FORMAT_VERSION)
 
     @classmethod
@@ -107,6 +129,19 @@ def _as_first_released(model: Any, settings: dict[str, Any], layer: int) -> tupl
 
 
 def load_encoder(path: str | Path) -> Encoder:
+    """Reads an encoder back.
+
+    Args:
+        path: an .npz file from `jaxalign fit` or `Encoder.save`.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxalign
+        >>> features = np.random.default_rng(0).normal(size=(240, 24))
+        >>> jaxalign.fit_encoder(features, "simulated").save("encoder.npz")
+        >>> jaxalign.load_encoder("encoder.npz").from_features(features[:2]).shape
+        (2, 240)
+    """
     return Encoder.load(path)
 
 
@@ -127,29 +162,59 @@ def fit_encoder(
     cache: bool = True,
     progress: bool = True,
 ) -> Encoder:
-    """Fits ridge to every row. Of the protocol's layers, it takes the one with the least error on left-out groups."""
+    """Fits ridge to every row of a benchmark, to predict the responses to new text.
+
+    Nothing is held out, so this gives no score: `jaxalign.score` says how far the predictions can be trusted.
+
+    Args:
+        model: a model or its name, or features of [row, unit] or [layer, row, unit], as `jaxalign.score` takes them.
+        benchmark: a `Benchmark`, or the name of a built-in one.
+        protocol: a `Protocol` that fits ridge, or its name. Of its layers, the one with the least error on left-out
+            groups is taken.
+        cache: whether to keep the model's features on disk for the next call.
+        progress: whether to show progress bars.
+
+    Returns:
+        An `Encoder`, with [unit, target] weights.
+
+    Example:
+        >>> import jaxalign
+        >>> encoder = jaxalign.fit_encoder("tiny-gpt2", "simulated", jaxalign.Protocol(layers=(2,)))
+        >>> encoder.layer, encoder.weights.shape
+        (2, (24, 240))
+        >>> encoder.predict(["The farmer saw the goat.", "It ran off."], groups=[1, 1]).shape
+        (2, 240)
+    """
     design = prepare(benchmark, protocol)
     benchmark, protocol = design.benchmark, design.protocol
     if protocol.estimator != "ridge" or protocol.test_groups:
         raise InputError("an encoder is fitted to every row, under a protocol that fits ridge and has no test groups")
     source = load_source(model, benchmark)
     layers = scored_layers(source, protocol.layers if protocol.headline_layer is None else [protocol.headline_layer])
-    rows = np.arange(len(design.responses))
     states = hidden_states(source, benchmark, design.reading, layers, cache=cache, progress=progress)
-    features = design.features_at(states, rows)
+    features = design.features_at(states, np.arange(len(design.responses)))
     settings = ("alphas", "per_target", "equal_groups", "standardize")
     options: dict[str, Any] = {name: getattr(protocol, name) for name in settings} | {"progress": progress}
-    groups, best = _left_out_together(design), 0
-    if len(layers) > 1:
-        errors = ridge_scores(features, design.responses, [(rows, rows[:1])], groups, **options).inner_error
-        assert errors is not None
-        best = int(np.nan_to_num(mean_present(errors.reshape(len(layers), -1), axis=1), nan=np.inf).argmin())
+    groups = _left_out_together(design)
+    best = _best_layer(features, design.responses, groups, options)
     fit = fit_ridge(features[best], design.responses, groups, **options)
+
     record = describe_source(source) | describe_data(design)
     record["shares_context"] = benchmark.grouping(protocol.context) is not None
     single_words = np.mean([len(text.split()) == 1 for text in benchmark.stimuli]) > 0.9
     record["word_by_word"] = bool(record["shares_context"] and single_words)
     return Encoder(layers[best], fit.weights, fit.intercept, fit.alpha, benchmark.subjects, benchmark.targets, record)
+
+
+def _best_layer(features: np.ndarray, responses: Responses, groups: np.ndarray | None, options: dict[str, Any]) -> int:
+    """The index of the layer with the least error on left-out groups."""
+    if len(features) == 1:
+        return 0
+    rows = np.arange(len(responses))
+    # Only the error within the training rows is wanted, so the one test row is a formality.
+    errors = ridge_scores(features, responses, [(rows, rows[:1])], groups, **options).inner_error
+    assert errors is not None
+    return int(np.nan_to_num(mean_present(errors.reshape(len(features), -1), axis=1), nan=np.inf).argmin())
 
 
 def _left_out_together(design: Design) -> np.ndarray | None:
