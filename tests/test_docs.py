@@ -2,6 +2,9 @@
 
 Downloads come from stand-ins on loopback: a tiny model under each hub name, and simulated responses. `SMALLER` lists
 all that is changed in an example, which is only ever a size.
+
+Most of the time here is compiling. So the examples are given the same shapes where they can be: one layer of the tiny
+model's 24 units, and the simulated benchmark's 240 rows in 20 groups.
 """
 
 import dataclasses
@@ -21,6 +24,7 @@ from jaxalign.datasets import grammar
 from jaxalign.datasets.simulated import simulate
 from jaxalign.experiments.config_files import load_experiment
 from tests import tiny
+from tests.datasets import assemblies
 from tests.datasets.test_stories import write_textgrid
 from tests.ecog import stand_in
 from tests.experiments.test_paper import stand_ins, unrendered  # noqa: F401
@@ -31,7 +35,7 @@ LINK = re.compile(r"\]\(([\w./-]*)#?([\w-]*)\)")
 ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in ALL_PAGES if EXAMPLE.search(page.read_text("utf-8"))]
 
-_TINY_TRAINING = "--depth=1 --width=16 --heads=2 --context=16 --batch=2"
+_TINY_TRAINING = "--depth=1 --width=24 --heads=3 --context=16 --batch=2"
 SMALLER = {
     r"--layers=8\b": "--layers=2",
     r"--layers=6,12": "--layers=1,3",
@@ -42,10 +46,13 @@ SMALLER = {
     r"--ratio=1:3": "--ratio=1:3 --words=1k --validation_words=200",
     r'\["1M", "10M"\], tokenizer=8192': '["1k", "2k"], tokenizer=300, validation_words=200',
     r'"mixed", "10M"': '"mixed", "2k"',
-    r"--benchmark=pereira2018 ": "--benchmark=pereira2018 --layers=2 --noceiling --nogains ",
+    r"--benchmark=pereira2018 ": "--benchmark=pereira2018 --noceiling --nogains ",
+    r"--benchmark=(pereira2018|simulated|processed_wordinfo.tsv) ": r"\g<0>--layers=2 ",
+    r"--model=\S+ --benchmark=my.csv ": r"\g<0>--layers=2 ",
+    r'protocol="grouped"': "protocol=jaxalign.Protocol(layers=(2,))",
     r'"corpus", "1M"': '"corpus", "1k"',
     r"train --config=laptop": f"train --config=laptop {_TINY_TRAINING} --steps=10",
-    r'"laptop", seed': '"laptop", depth=1, width=16, context=16, batch=2, steps=10, seed',
+    r'"laptop", seed': '"laptop", depth=1, width=24, heads=3, context=16, batch=2, steps=10, seed',
     r"jaxalign throughput": f"jaxalign throughput {_TINY_TRAINING} --vocabulary=300 --seconds=0.01",
     r"jaxalign lags": "jaxalign lags --surrogates=10",
     r"decode --recording=simulated": "decode --recording=simulated --surrogates=200 --epochs=1",
@@ -53,11 +60,17 @@ SMALLER = {
     r"--config=quickstart": "--config=small-quickstart.toml",
     r"--config=experiment2": "--config=small-experiment2.toml",
 }
-_FEW_DRAWS = 'protocols = [{ name = "grouped", resamples = 125, ceiling = false }]'
+_FEW_DRAWS = 'protocols = [{ name = "grouped", layers = [1], resamples = 125, ceiling = false }]'
 FILES = {
     "small-quickstart.toml": f"""extends = "quickstart"\ninitialisation = {{}}\n{_FEW_DRAWS}
-train.GPT-2 = {{ seeds = [0], words = ["2k"], milestones = [], untrained = ["hf"], settings.steps = 4 }}""",
-    "small-experiment2.toml": f"""extends = "experiment2"\nbenchmarks = ["blank2014"]
+perplexity.max_words = 200
+corpus = {{ words = ["2k"], validation_words = 200 }}
+[train.GPT-2]
+seeds = [0]
+milestones = []
+untrained = ["hf"]
+settings = {{ depth = 1, width = 24, heads = 3, steps = 4 }}""",
+    "small-experiment2.toml": f"""extends = "experiment2"\nbenchmarks = ["simulated"]
 initialisation = {{}}\n{_FEW_DRAWS}
 [checkpoints]
 Stanford = {{ repositories = ["stanford-crfm/caprica-gpt2-small-x81"], steps = [40], untrained = ["hf"] }}""",
@@ -82,7 +95,7 @@ def write_files(text):
     pd.DataFrame(columns).to_csv("my.csv", index=False)
     np.save("sub01.npy", benchmark.responses[:, :1])
     scipy.io.savemat("sub02.mat", {"betas": benchmark.responses[:, 40:41], "other": np.eye(3)})
-    np.save("glove.npy", random.normal(size=(240, 11)))
+    np.save("glove.npy", random.normal(size=(240, 24)))
     words = pd.DataFrame(
         {"item": np.arange(100) // 20, "zone": np.arange(100) % 20, "word": random.choice(tiny.TEXT.split(), 100)}
     )
@@ -110,6 +123,14 @@ def write_files(text):
             words.sample(frac=1, random_state=len(name)).assign(onset=times).to_csv(
                 f"{name}.tsv", sep="\t", index=False
             )
+
+
+def small_pereira():
+    """One experiment with no gaps, as each experiment and each pattern of gaps is compiled apart."""
+    whole = assemblies.pereira()
+    rows = whole.rows[whole.rows["experiment"] == "243sentences"]
+    responses = assemblies.responses(np.random.default_rng(0), rows["stimulus"], len(whole.targets))
+    return dataclasses.replace(whole, rows=rows, data=responses, order=np.arange(len(rows)))
 
 
 @dataclasses.dataclass
@@ -168,6 +189,8 @@ def test_examples_run(page, stand_ins, unrendered, gpt2_folder, command, tmp_pat
     write_files(text := page.read_text("utf-8"))
     if "export --model=run" in text:
         Path("run").symlink_to(gpt2_folder)
+    if "--benchmark=pereira2018" in text:
+        assemblies.install("pereira2018", small_pereira(), tmp_path / "data", monkeypatch)
     if "--recording=" in text:
         stand_in.install(tmp_path / "data", monkeypatch)
     reader = Reader(command, monkeypatch)
