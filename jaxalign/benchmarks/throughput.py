@@ -8,20 +8,21 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.model_selection import GroupKFold
 
 from jaxalign.corpora.vocabulary import SMALLEST_BPE, for_family, train_bpe
-from jaxalign.errors import InputError, unknown
+from jaxalign.encoding import ridge_scores
+from jaxalign.errors import InputError
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.initialise import initialise
 from jaxalign.models.tokenizer import Tokenizer
+from jaxalign.readout.features import extract
 from jaxalign.training.batches import Batches
 from jaxalign.training.config import TrainingConfig
 from jaxalign.training.execution import make_plan
 from jaxalign.training.step import Stepper, architecture_of
 from jaxalign.training.utilisation import flops_per_token, peak_flops
-
-JOBS = ("training", "readout", "scoring")
 
 # The shape of Pereira et al.'s second experiment.
 _ROWS, _ROWS_IN_PASSAGE, _ROWS_IN_TOPIC, _TOKENS_IN_ROW, _TARGETS = 384, 4, 16, 15, 12_155
@@ -38,19 +39,12 @@ class Timing:
 
 
 def measure(
-    config: TrainingConfig,
-    jobs: Sequence[str] = JOBS,
-    *,
-    vocabulary: int = 50_257,
-    seconds: float = 10.0,
-    whole_batch: bool = False,
+    config: TrainingConfig, jobs: Sequence[str], *, vocabulary: int, seconds: float, whole_batch: bool
 ) -> list[Timing]:
     """Times each job for about `seconds` after its first call, on a random model of the config's shape.
 
     Unless `whole_batch` is set, a training step has one micro-batch a device: a paper's batch takes a CPU many minutes.
     """
-    for job in set(jobs) - set(JOBS):
-        raise unknown("job", job, JOBS)
     if not (SMALLEST_BPE <= vocabulary <= 1_000_000 and 0 <= seconds <= 3600):
         raise InputError(f"the vocabulary must be {SMALLEST_BPE} to 1,000,000 tokens, and the seconds 0 to 3,600")
     model = random_model(config, vocabulary)
@@ -112,8 +106,6 @@ def _training(config: TrainingConfig, model: FlaxModel, seconds: float, whole_ba
 
 
 def _readout(model: FlaxModel, seconds: float) -> Timing:
-    from jaxalign.readout.features import extract
-
     # With the space that joins it to the row before, each letter is a token.
     letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (_ROWS, _TOKENS_IN_ROW - 1))
     texts, passages = ["".join(row) for row in letters], np.arange(_ROWS) // _ROWS_IN_PASSAGE
@@ -123,10 +115,6 @@ def _readout(model: FlaxModel, seconds: float) -> Timing:
 
 
 def _scoring(shape: Architecture, seconds: float) -> Timing:
-    from sklearn.model_selection import GroupKFold
-
-    from jaxalign.encoding import ridge_scores
-
     random, topics = np.random.default_rng(0), np.arange(_ROWS) // _ROWS_IN_TOPIC
     features = random.standard_normal((shape.depth + 1, _ROWS, shape.width), np.float32)
     responses = random.standard_normal((_ROWS, _TARGETS), np.float32)

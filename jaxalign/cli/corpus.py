@@ -30,6 +30,7 @@ def run(values: flags.FlagValues) -> None:
     for count in (*values.words, values.validation_words):
         parse_count(count)
 
+    # These import JAX, which the refusals above must not wait for.
     from jaxalign.corpora.builder import build_corpora
     from jaxalign.corpora.sources import mix
 

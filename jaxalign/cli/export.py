@@ -1,5 +1,6 @@
 from absl import flags
 
+import jaxalign
 from jaxalign.cli import shared
 
 
@@ -9,8 +10,5 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxalign.models.export import export
-    from jaxalign.models.load import load_model
-
-    export(load_model(values.model), values.out)
+    jaxalign.export(jaxalign.load_model(values.model), values.out)
     print(f"Wrote {values.out}")

@@ -18,10 +18,10 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     config = read_config(values)
-    for job in set(values.jobs).difference(_JOBS):
-        raise unknown("job", job, _JOBS)
+    if strangers := set(values.jobs).difference(_JOBS):
+        raise unknown("job", min(strangers), _JOBS)
 
-    from jaxalign.benchmarks.throughput import as_json, as_table, measure
+    from jaxalign.benchmarks.throughput import as_json, as_table, measure  # JAX, once the flags are checked
 
     options = {"vocabulary": values.vocabulary, "seconds": values.seconds, "whole_batch": values["batch"].present > 0}
     timings = measure(config, values.jobs, **options)

@@ -5,6 +5,7 @@ from typing import Any
 
 from absl import flags
 
+from jaxalign import training
 from jaxalign.cli import shared
 from jaxalign.training.config import SETTINGS, TrainingConfig, load_config
 
@@ -21,7 +22,7 @@ def define_config(values: flags.FlagValues, default: str | None) -> None:
     summary = "gpt2, miniberta, miniberta-small, laptop, laptop-roberta or a TOML file. Flags override its settings."
     flags.DEFINE_string("config", default, summary, values, required=default is None)
     for name, setting in SETTINGS.items():
-        _DEFINERS[type(setting.default)](name, None, setting.metadata["summary"], flag_values=values)
+        _DEFINERS[type(setting.default)](name, None, setting.description, flag_values=values)
 
 
 def read_config(values: flags.FlagValues) -> TrainingConfig:
@@ -44,9 +45,7 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     config, cluster = read_config(values), (values.coordinator, values.processes, values.process_id)
     shared.check_exists(values, "corpus")
-
-    from jaxalign.training import join_hosts, load_corpus, train
-
     if values.distributed or cluster != (None, None, None):
-        join_hosts(*cluster)
-    print(train(config, load_corpus(values.corpus, values.words), values.out, progress=True).summary())
+        training.join_hosts(*cluster)
+    corpus = training.load_corpus(values.corpus, values.words)
+    print(training.train(config, corpus, values.out, progress=True).summary())

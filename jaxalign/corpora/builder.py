@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,7 +19,7 @@ from jaxalign.corpora.words import WordEncoder
 from jaxalign.errors import InputError
 from jaxalign.files import atomic, digest, write_json
 from jaxalign.models.tokenizer import Tokenizer
-from jaxalign.progress import progress_bar
+from jaxalign.progress import Progress, progress_bar
 
 _LARGEST_BPE = 1_000_000
 _OPENING = 200  # words by which a copy of a validation document is recognised
@@ -33,12 +33,26 @@ def build_corpora(
     tokenizer: str | Path | int = "openai-community/gpt2",
     validation_words: int | str = "100k",
     seed: int = 0,
-    progress: bool = False,
+    progress: Progress = False,
 ) -> tuple[Corpus, ...]:
     """Writes corpora of exactly `sizes` words to the new folder `out`, and returns them, smallest first.
 
-    `tokenizer` is a model or corpus whose tokenizer to use, or the size of a BPE to train on the smallest corpus, so
-    that no model gains from text beyond its own.
+    Args:
+        sources: where the documents are. A path stands for a `Source` with a share of 1.
+        out: a new or empty folder.
+        sizes: counts of words, such as 5000 or "10M". Each corpus contains the smaller ones.
+        tokenizer: a model or corpus whose tokenizer to use, or the size of a BPE to train on the smallest corpus, so
+            that no model gains from text beyond its own.
+        validation_words: the size of the validation text, whose documents no corpus contains.
+        seed: decides which documents are used.
+        progress: show the time left on standard error.
+
+    >>> from pathlib import Path
+    >>> from jaxalign.training import build_corpora
+    >>> _ = Path("days.txt").write_text("".join(f"On day {day} the boats came home.\\n" for day in range(200)))
+    >>> corpora = build_corpora(["lines:days.txt"], "corpus", [100, "1k"], tokenizer=300, validation_words=50)
+    >>> [(corpus.words, corpus.validation.words) for corpus in corpora]
+    [(100, 50), (1000, 50)]
     """
     mixture = [source if isinstance(source, Source) else Source(source) for source in sources]
     cuts, held_out, out = sorted({parse_count(size) for size in sizes}), parse_count(validation_words), Path(out)
@@ -50,19 +64,15 @@ def build_corpora(
         raise InputError(f"{out} exists and is not an empty folder: a corpus overwrites nothing")
     documents = [open_source(source) for source in mixture]
 
-    def draw() -> _Mixture:
-        return _Mixture(mixture, documents, seed)
-
     if isinstance(tokenizer, int):
-        sample = draw()
-        for _ in sample.validation(held_out):
-            pass
+        sample = _Mixture(mixture, documents, seed)
+        list(sample.validation(held_out))  # sets the validation documents aside
         chosen = train_bpe(("".join(words) for words in sample.training(cuts[0])), tokenizer)
     else:
         chosen = borrow_tokenizer(str(tokenizer))
 
-    text, encoder = draw(), WordEncoder(chosen)
-    with atomic(out) as draft, progress_bar("corpus", held_out + cuts[-1], "word", progress) as bar:
+    text, encoder = _Mixture(mixture, documents, seed), WordEncoder(chosen)
+    with atomic(out) as draft, progress_bar("Building the corpus", held_out + cuts[-1], "word", progress) as bar:
         draft.mkdir()
         chosen.save(draft)
         with (draft / "validation.bin").open("wb") as file:
@@ -124,7 +134,7 @@ class _Stream:
                 return True
         return False
 
-    def _take(self, count: int) -> Any:
+    def _take(self, count: int) -> Generator[list[str], None, int]:
         """Yields up to `count` words of the document in hand, as a document of their own, and returns how many."""
         given = 0
         while given < count and (piece := next(self._rest, None)):
@@ -164,11 +174,13 @@ class _Mixture:
         for stream, quota in zip(self.streams, self.quotas(words), strict=True):
             yield from stream.training(quota)
             if stream.taken < quota:
-                single = " (a text file is one document; lines:PATH makes one of each line)"
-                raise InputError(
+                problem = (
                     f"too little text for {words:,} words: {stream.source.location} must give {quota:,}, but has "
-                    f"{stream.taken:,} outside the validation documents{single if stream.documents.count == 1 else ''}"
+                    f"{stream.taken:,} outside the validation documents"
                 )
+                if stream.documents.count == 1:
+                    problem += " (a text file is one document; lines:PATH makes one of each line)"
+                raise InputError(problem)
 
 
 class _Writer:
@@ -184,7 +196,7 @@ class _Writer:
             self._file.write(ids)
             self._hash.update(ids)
             self._words += len(words)
-            self._documents += not words
+            self._documents += 0 if words else 1
             self._bar.update(len(words))
         tokens = self._file.tell() // self._encoder.dtype.itemsize
         return {"words": self._words, "tokens": tokens, "documents": self._documents, "sha256": self._hash.hexdigest()}

@@ -40,7 +40,10 @@ class Split:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Corpus:
-    """One size of training text, with the validation text and tokenizer that all sizes share."""
+    """One size of training text, with the validation text and tokenizer that all sizes share.
+
+    `build_corpora` and `load_corpus` make one, and have examples.
+    """
 
     folder: Path
     train: Split
@@ -75,7 +78,20 @@ def load_corpora(folder: str | Path) -> tuple[Corpus, ...]:
 
 
 def load_corpus(folder: str | Path, words: int | str | None = None) -> Corpus:
-    """The corpus of `words` words, such as "10M". A folder with one size needs no `words`."""
+    """Opens one size of a corpus. Its tokens stay on disk until they are read.
+
+    Args:
+        folder: the `out` of `build_corpora`.
+        words: the size, such as "10M". A folder with one size needs none.
+
+    >>> from pathlib import Path
+    >>> from jaxalign.training import build_corpora, load_corpus
+    >>> _ = Path("days.txt").write_text("".join(f"On day {day} the boats came home.\\n" for day in range(200)))
+    >>> _ = build_corpora(["lines:days.txt"], "corpus", [100, "1k"], tokenizer=300, validation_words=50)
+    >>> corpus = load_corpus("corpus", "1k")
+    >>> corpus.words, corpus.train.read().shape == (corpus.train.tokens,)
+    (1000, True)
+    """
     corpora = {format_count(corpus.words): corpus for corpus in load_corpora(folder)}
     if words is None:
         if len(corpora) > 1:

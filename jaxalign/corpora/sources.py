@@ -4,6 +4,7 @@ import array
 import bisect
 import dataclasses
 import io
+import itertools
 import json
 import math
 import os
@@ -24,13 +25,21 @@ _LONGEST_LINE = 1 << 28  # bytes
 class Source:
     """Documents, and their part in a mixture.
 
-    `location` is a text file (one document), a JSON Lines file, a folder of either, `lines:PATH` for text with a
-    document on each line, or `tfds:NAME` for a prepared tensorflow-datasets dataset (`tfds:FOLDER` works too).
+    Args:
+        location: a text file (one document), a JSON Lines file, a folder of either, `lines:PATH` for text with a
+            document on each line, or `tfds:NAME` for a prepared tensorflow-datasets dataset (`tfds:FOLDER` works too).
+        share: its weight among the sources. Shares of 1 and 3 give a quarter and three quarters of the words.
+        text_field: where a JSON Lines record or a dataset holds its text. Default: "text" or "book_text".
+
+    >>> from jaxalign.training import Source
+    >>> sources = [Source("books/"), Source("wiki.jsonl", share=3, text_field="body")]
+    >>> [source.share for source in sources]
+    [1.0, 3]
     """
 
     location: str | Path
     share: float = 1.0
-    text_field: str | None = None  # of JSON Lines and datasets; by default "text" or "book_text"
+    text_field: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "location", str(self.location))
@@ -67,9 +76,7 @@ def open_source(source: Source) -> Documents:
         _lines(file, source.text_field) if by_line or file.suffix.lower() in _JSON_LINES else _whole(file)
         for file in files
     ]
-    starts = [0]
-    for part in parts:
-        starts.append(starts[-1] + part.count)
+    starts = [0, *itertools.accumulate(part.count for part in parts)]
 
     def read(index: int) -> Iterator[list[str]]:
         file = bisect.bisect_right(starts, index) - 1
@@ -134,6 +141,7 @@ def _lines(path: Path, text_field: str | None) -> Documents:
 
 
 def _dataset(name: str, text_field: str | None) -> Documents:
+    # These take seconds to import, and few sources need them.
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core import read_only_builder
 

@@ -13,7 +13,17 @@ from jaxalign.models.interface import LanguageModel
 
 
 def export(model: LanguageModel, folder: str | Path) -> None:
-    """Writes a GPT-2 or RoBERTa to a new or empty folder that transformers' `from_pretrained` loads."""
+    """Writes a model as a folder that transformers' `from_pretrained` loads.
+
+    Args:
+        model: a GPT-2 or RoBERTa from `load_model`, such as a training run's checkpoint.
+        folder: a new or empty folder.
+
+    >>> import os, jaxalign
+    >>> jaxalign.export(jaxalign.load_model("untrained-hf:tiny-gpt2"), "exported")
+    >>> sorted(os.listdir("exported"))
+    ['config.json', 'model.safetensors', 'tokenizer.json', 'tokenizer_config.json']
+    """
     folder = Path(folder)
     if not isinstance(model, FlaxModel):
         raise InputError(f"{model.name} runs through PyTorch and is in Hugging Face's format already")

@@ -67,7 +67,7 @@ def restore_arrays(folder: Path, like: Any) -> Any:
 
 
 def _checkpointer() -> Any:
-    import orbax.checkpoint as ocp
+    import orbax.checkpoint as ocp  # slow to import, and Hugging Face's safetensors need none of it
 
     # Every host holds whole arrays, so one reads or writes without waiting for the others.
     host = jax.process_index()

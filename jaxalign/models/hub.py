@@ -24,16 +24,11 @@ def locate(name: str, *, weights: bool = True) -> Path:
 
 def download(name: str, patterns: list[str], kind: str = "model") -> Path:
     """The files of a hub repository that match `patterns`. With no network, those already in the hub's cache."""
-    import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub import errors, snapshot_download  # a local folder should not wait for an HTTP client
 
     repository, _, revision = name.partition("@")
     try:
-        return Path(
-            huggingface_hub.snapshot_download(
-                repository, repo_type=kind, revision=revision or None, allow_patterns=patterns
-            )
-        )
+        return Path(snapshot_download(repository, repo_type=kind, revision=revision or None, allow_patterns=patterns))
     except errors.RevisionNotFoundError as error:
         raise InputError(f"{repository} has no revision {revision!r}") from error
     except errors.GatedRepoError as error:

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from jaxalign.errors import unknown
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.transformer import Params, parameter_shapes
 
@@ -24,8 +23,6 @@ VARIANTS = ("hf", *_INTACT_NORMS)
 
 def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -> Params:
     """Random parameters. Under one seed the variants share every draw, so they differ only as their names say."""
-    if variant not in VARIANTS:
-        raise unknown("initialisation", variant, VARIANTS)
     params = {}
     for path, shape in parameter_shapes(architecture).items():
         if "/norm/" in path:
@@ -33,7 +30,7 @@ def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -
         else:
             constant = variant == "hf" and path.endswith("/bias")
         if constant:
-            values = np.full(shape, path.endswith("/scale"), np.float32)
+            values = np.full(shape, 1 if path.endswith("/scale") else 0, np.float32)
         else:
             # NumPy's stream, unlike JAX's, is the same on every device and needs no compilation.
             values = np.random.default_rng([seed, zlib.crc32(path.encode())]).standard_normal(shape, np.float32)

@@ -30,7 +30,7 @@ def attend_with(
     if kernel == "plain" or segments is not None:
         return attend(queries, keys, values, segments, causal=causal, dropout=dropout)
     if kernel == "pallas":
-        from jaxalign.models.flash_attention import flash_attend
+        from jaxalign.models.flash_attention import flash_attend  # Pallas is slow to import
 
         return flash_attend(queries, keys, values, causal, dropout, interpret=jax.default_backend() == "cpu")
     if dropout:

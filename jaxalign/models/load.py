@@ -1,5 +1,6 @@
 """From any model name to a model."""
 
+import contextlib
 import dataclasses
 import re
 from pathlib import Path
@@ -18,16 +19,28 @@ from jaxalign.models.hub import locate
 from jaxalign.models.initialise import VARIANTS, initialise
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.tokenizer import TOKENIZER_FILES, read_tokenizer
+from jaxalign.models.torch_model import load_torch_model
 from jaxalign.models.weight_files import WEIGHT_FILES, open_tensors, weight_files
 
 _UNTRAINED = re.compile(r"untrained-(?P<variant>[^:]+?)(-(?P<seed>\d+))?:(?P<base>.+)")
 
 
 def load_model(name: str | Path) -> LanguageModel:
-    """Loads a hub id, `id@revision`, a Hugging Face folder or a jaxalign model folder.
+    """Loads a language model, to pass to `extract`, `surprisal`, `perplexity` or `score`.
 
-    `untrained-VARIANT[-SEED]:NAME` gives NAME's architecture and tokenizer with random weights.
     GPT-2 and RoBERTa run in Flax, and any other causal or masked model through PyTorch.
+
+    Args:
+        name: a hub id, `id@revision`, a Hugging Face folder, a training run (for its best checkpoint) or one of its
+            checkpoints. `untrained-VARIANT[-SEED]:NAME` gives NAME's architecture and tokenizer with random weights,
+            where VARIANT is hf, normal, normal-all, ln1 or ln2.
+
+    >>> import jaxalign
+    >>> model = jaxalign.load_model("tiny-gpt2")
+    >>> model.depth, model.width, model.context, model.causal
+    (3, 24, 32, True)
+    >>> jaxalign.load_model("untrained-hf-7:tiny-gpt2").fingerprint == model.fingerprint
+    False
     """
     name = str(name)
     if untrained := _UNTRAINED.fullmatch(name):
@@ -43,22 +56,26 @@ def load_model(name: str | Path) -> LanguageModel:
     if missing := [file.name for file in files if not file.exists()]:
         raise InputError(f"{name} lacks the shard {missing[0]}")
     if config["model_type"] not in FAMILIES:
-        from jaxalign.models.torch_model import load_torch_model
-
         return load_torch_model(name, folder, files)
-
-    def convert() -> FlaxModel:
-        architecture = read_architecture(config, name)
-        params = read_params(open_tensors(files), architecture, name)
-        return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
-
     if files[0].suffix == ".safetensors":
-        return convert()  # reading these is quicker than reading a converted copy
+        return _convert(name, folder, config, files)  # reading these is quicker than reading a converted copy
+    return _convert_once(name, folder, config, files)
+
+
+def _convert(name: str, folder: Path, config: dict[str, Any], files: list[Path]) -> FlaxModel:
+    architecture = read_architecture(config, name)
+    params = read_params(open_tensors(files), architecture, name)
+    return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
+
+
+def _convert_once(name: str, folder: Path, config: dict[str, Any], files: list[Path]) -> FlaxModel:
+    """Pickled weights need PyTorch to read, so a converted copy is kept in the cache."""
     sources = [file for file in (*files, *(folder / file for file in TOKENIZER_FILES)) if file.exists()]
     converted = cache_folder("models") / digest(folders.FORMAT_VERSION, config, *sources)
     if not converted.exists():
-        model = convert()
-        with filelock.FileLock(converted.parent / ".lock"):
+        model = _convert(name, folder, config, files)
+        # A full or read-only cache must not cost the user the model. Orbax and tokenizers raise no OSError for one.
+        with contextlib.suppress(Exception), filelock.FileLock(converted.parent / ".lock"):
             if not converted.exists():
                 folders.save_model(model, converted)
         return model

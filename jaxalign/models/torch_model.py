@@ -98,7 +98,7 @@ def _keep_outputs(block: Any, outputs: list[Any]) -> Any:
 
 def load_torch_model(name: str, folder: Path, files: list[Path]) -> TorchModel:
     torch = import_torch(f"{name}, which is neither a GPT-2 nor a RoBERTa,")
-    import transformers
+    import transformers  # takes seconds, which the Flax models are spared
 
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)

@@ -10,6 +10,7 @@ from jaxalign.cache import cached
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import digest
 from jaxalign.models.interface import LanguageModel
+from jaxalign.progress import Progress
 from jaxalign.readout.packing import run_windows
 from jaxalign.readout.spacing import choose_joining
 from jaxalign.readout.tokens import tokenize
@@ -32,11 +33,12 @@ def extract(
     joining: str | None = None,
     closing_token: bool = True,
     cache: bool = False,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> np.ndarray:
     """Hidden states as float32 [layer, row, unit]. No row's features depend on later rows.
 
     Args:
+        model: from `load_model`.
         texts: one string a row: a word, a sentence or more.
         groups: a label for each row. Rows of one group are read in order as one text, and share context.
             Without groups each row stands alone.
@@ -51,6 +53,15 @@ def extract(
             and "brainscore" tokenisations of the published protocols. Default: "written", or "space" without `bos`.
         closing_token: whether a masked model's input ends in its separator, as it did in training.
         cache: keep the result on disk, and reuse it for the same weights, tokens and settings.
+        progress: show the time left on standard error.
+
+    >>> import jaxalign
+    >>> model = jaxalign.load_model("tiny-gpt2")  # three blocks of 24 units
+    >>> sentences = ["A storm was coming.", "The boats turned home."]
+    >>> jaxalign.extract(model, sentences, groups=["story", "story"]).shape
+    (4, 2, 24)
+    >>> jaxalign.extract(model, sentences, layers=[-1], pooling="mean").shape
+    (1, 2, 24)
     """
     if pooling not in POOLINGS:
         raise unknown("pooling", pooling, POOLINGS)
@@ -93,7 +104,7 @@ def choose_layers(model: LanguageModel, layers: Iterable[int] | None) -> list[in
 
 
 def _pooled_states(
-    model: LanguageModel, windows: Sequence[Window], layers: list[int], final_norm: bool, progress: bool
+    model: LanguageModel, windows: Sequence[Window], layers: list[int], final_norm: bool, progress: Progress
 ) -> np.ndarray:
     reads_per_row = np.bincount(np.concatenate([window.slots for window in windows]))
     features = np.zeros((len(layers), len(reads_per_row), model.width), np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
+from jaxalign.progress import Progress
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.tokens import check_length
 from jaxalign.readout.windows import Window, causal_windows, choose_window, framed_window, window_starts
@@ -47,9 +48,25 @@ def perplexity(
     stride: int | None = None,
     *,
     max_tokens: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> float:
-    """exp of the mean loss per token. For a masked model, a pseudo-perplexity: see `text_likelihood`."""
+    """How well a model predicts a text: exp of the mean loss per token. For a masked model, a pseudo-perplexity.
+
+    Args:
+        model: from `load_model`.
+        text: one string, of any length.
+        context: the most tokens in one pass. Default: the model's limit.
+        stride: how far the window slides. Default: half the context, or all of it for a masked model.
+        max_tokens: score only this many tokens from the start.
+        progress: show the time left on standard error.
+
+    A model that has learnt nothing scores about the size of its vocabulary, which here is 330:
+
+    >>> import jaxalign
+    >>> untrained = jaxalign.load_model("untrained-normal-all:tiny-gpt2")
+    >>> round(jaxalign.perplexity(untrained, "The boats turned home."), -1)
+    330.0
+    """
     return text_likelihood(model, text, context, stride, max_tokens=max_tokens, progress=progress).perplexity
 
 
@@ -60,12 +77,25 @@ def text_likelihood(
     stride: int | None = None,
     *,
     max_tokens: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Likelihood:
     """Scores each token of `text`, or of its first `max_tokens`, exactly once.
 
-    A causal model's window slides by `stride`, half the context by default. A masked model's windows do not overlap
-    by default, and each is run `MASKING_PASSES` times with different tokens masked.
+    Args:
+        model: from `load_model`. A masked one runs each window seven times, with different tokens masked.
+        text: one string, of any length.
+        context: the most tokens in one pass. Default: the model's limit.
+        stride: how far the window slides. Default: half the context, or all of it for a masked model.
+        max_tokens: score only this many tokens from the start.
+        progress: show the time left on standard error.
+
+    Returns:
+        The summed loss in `nats`, the counts of tokens and bytes, and from them `perplexity` and `bits_per_byte`.
+
+    >>> import jaxalign
+    >>> fit = jaxalign.text_likelihood(jaxalign.load_model("tiny-gpt2"), "The boats turned home.", max_tokens=5)
+    >>> fit.tokens, fit.scored_tokens, fit.label
+    (5, 4, 'perplexity')
     """
     if not isinstance(text, str):
         raise InputError(f"the text must be one string, not a {type(text).__name__}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
+from jaxalign.progress import Progress
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.tokens import JoinedPassage, tokenize_joined
 from jaxalign.readout.windows import Window, causal_windows, choose_window, start_tokens
@@ -21,16 +22,28 @@ def surprisal(
     joining: str = "written",
     context: int | None = None,
     stride: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> np.ndarray:
-    """Surprisal in bits, [row]. Rows, groups, context and stride are as in `extract`.
+    """How unexpected each word is after those before it: bits, [row].
 
     Args:
+        model: a causal model from `load_model`.
+        words: one string a row.
+        groups: a label for each row. Rows of one group are read in order as one text. Default: each row alone.
         bos: condition a group's first word on the start token. Without it, that word's surprisal is NaN.
         boundary_correction: charge the space between two words to the first, which it ends, and not to the second,
             whose first token holds it (Pimentel and Meister 2024; Oh and Schuler 2024). Where rows are joined
             without a space, there is nothing to move.
         joining: "written" for spaces where a writer puts them, or "space" for one between all rows.
+        context: the most tokens in one pass. Default: the model's limit.
+        stride: how far the window slides over a longer text. Default: half the context.
+        progress: show the time left on standard error.
+
+    >>> import jaxalign
+    >>> model = jaxalign.load_model("tiny-gpt2")
+    >>> bits = jaxalign.surprisal(model, ["The", "boats", "turned", "home."], groups=[1, 1, 1, 1])
+    >>> bits.shape, bool((bits > 0).all())
+    ((4,), True)
     """
     if not model.causal:
         raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")

@@ -18,7 +18,7 @@ def join_rows(rows: Iterable[str]) -> str:
 
 
 def load_wikitext() -> str:
-    import pandas as pd
+    import pandas as pd  # a text file should not wait for it
 
     file = download(REPOSITORY, [FILE], kind="dataset") / FILE
     if not file.exists():

@@ -23,7 +23,7 @@ from jaxalign.errors import InputError
 from jaxalign.files import atomic, write_json
 from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.folders import RUN_MANIFEST, restore_arrays, save_arrays, shelved, step_folder, write_model
-from jaxalign.training.config import SETTINGS, TrainingConfig
+from jaxalign.training.config import FREE_ON_RESUMING, SETTINGS, TrainingConfig
 from jaxalign.training.runs import FORMAT_VERSION, RECORD, load_run
 from jaxalign.training.step import State
 
@@ -32,7 +32,12 @@ _SCRATCH = ".partial-"  # as `atomic` names its drafts
 
 
 class Diverged(InputError):
-    """Training met a number that is not finite."""
+    """Training met a number that is not finite. The checkpoints from before it are intact.
+
+    >>> from jaxalign.training import Diverged
+    >>> print(Diverged("loss", step=1200))
+    the loss is not finite at step 1,200: ...
+    """
 
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
@@ -72,9 +77,9 @@ def _check_same_run(folder: Path, config: TrainingConfig, corpus: Corpus, milest
     run = load_run(folder)
     if run.corpus_fingerprint != corpus.fingerprint:
         raise InputError(f"{folder} was trained on another corpus ({run.corpus_words:,} words): choose a new folder")
-    for name, setting in SETTINGS.items():
+    for name in SETTINGS:
         before, now = getattr(run.config, name), getattr(config, name)
-        if before != now and not setting.metadata.get("free"):
+        if before != now and name not in FREE_ON_RESUMING:
             raise InputError(f"{folder} was trained with {name}={before}, not {now}: choose a new folder")
     # A kill cannot leave this state, and rolling it back would delete every checkpoint.
     if not run.latest and any(checkpoint and checkpoint.step for checkpoint in (run.best, *run.milestones)):
@@ -112,7 +117,7 @@ def _remove(checkpoint: Path) -> None:
 
 def restore_optimiser(checkpoint: Path, like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
-    return jax.tree.unflatten(structure, restore_arrays(checkpoint / "optimiser", [0] * len(leaves)))
+    return jax.tree.unflatten(structure, restore_arrays(checkpoint / "optimiser", leaves))
 
 
 class Saver:
@@ -141,7 +146,7 @@ class Saver:
     def _write(self, state: State, record: dict[str, Any], shelves: list[str]) -> None:
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(state)):
             raise Diverged("model's state", record["step"])
-        for shelf in sorted(shelves, key="latest".__eq__):
+        for shelf in sorted(shelves, key=lambda shelf: shelf == "latest"):  # last, because it commits the others
             with atomic(step_folder(self._folder / shelf, record["step"])) as draft:
                 write_model(self._model_of(state.params), draft)
                 write_json(draft / RECORD, record)

@@ -12,7 +12,20 @@ from jaxalign.files import digest
 
 
 def join_hosts(coordinator: str | None = None, processes: int | None = None, process_id: int | None = None) -> None:
-    """Call before any other use of JAX. With no arguments, JAX asks Slurm, Open MPI or the TPU pod."""
+    """Joins this process to the others that train the same run. Call it before any other use of JAX.
+
+    With no arguments, JAX asks Slurm, Open MPI or the TPU pod. Without a scheduler, give all three.
+
+    Args:
+        coordinator: HOST:PORT of process 0.
+        processes: how many there are.
+        process_id: this one's number, from 0.
+
+    >>> from jaxalign.training import join_hosts
+    >>> join_hosts(processes=2)
+    Traceback (most recent call last):
+    jaxalign.errors.InputError: coordinator, processes and process_id go together
+    """
     given = [value is not None for value in (coordinator, processes, process_id)]
     if any(given) and not all(given):
         raise InputError("coordinator, processes and process_id go together")

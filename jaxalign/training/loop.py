@@ -17,10 +17,10 @@ import jax
 
 from jaxalign.corpora.corpus import Corpus
 from jaxalign.corpora.vocabulary import for_family
-from jaxalign.errors import InputError, unknown
+from jaxalign.errors import InputError
 from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.folders import restore_model
-from jaxalign.models.initialise import VARIANTS, initialise
+from jaxalign.models.initialise import initialise
 from jaxalign.progress import progress_bar
 from jaxalign.training.batches import Batches, Lines
 from jaxalign.training.checkpoints import Saver, claim, restore_optimiser
@@ -36,8 +36,24 @@ from jaxalign.training.utilisation import flops_per_token, peak_flops
 def train(config: TrainingConfig, corpus: Corpus, out: str | Path, *, progress: bool = False) -> Run:
     """Trains in the folder `out`, or goes on from its latest checkpoint, and returns the finished run.
 
+    Args:
+        config: the model's shape and how to train it.
+        corpus: the text, from `build_corpora` or `load_corpus`.
+        out: a new or empty folder, or one that holds this same run.
+        progress: show the loss, speed and time left on standard error.
+
     On SIGTERM or Ctrl-C it saves, then raises SystemExit(143) or KeyboardInterrupt. A number that is not finite raises
     `Diverged`. On several hosts, each calls this with the same arguments, and `out` is on a disk that they share.
+
+    >>> from pathlib import Path
+    >>> from jaxalign.training import TrainingConfig, build_corpora, load_run, train
+    >>> _ = Path("days.txt").write_text("".join(f"On day {day} the boats came home.\\n" for day in range(200)))
+    >>> (corpus,) = build_corpora(["lines:days.txt"], "corpus", [500], tokenizer=300, validation_words=50)
+    >>> run = train(TrainingConfig(depth=1, width=16, heads=2, context=16, batch=2, steps=3), corpus, "run")
+    >>> run.finished, run.latest.step, run.metrics().step.tolist()
+    (True, 3, [0, 1, 2, 3])
+    >>> load_run("run") == run
+    True
     """
     folder = Path(out)
     with contextlib.ExitStack() as stack:
@@ -65,8 +81,6 @@ def train(config: TrainingConfig, corpus: Corpus, out: str | Path, *, progress: 
 
 class _Trainer:
     def __init__(self, config: TrainingConfig, corpus: Corpus, folder: Path) -> None:
-        if config.initialisation not in VARIANTS:
-            raise unknown("initialisation", config.initialisation, VARIANTS)
         self.config, self.folder = config, folder
         self.tokenizer = for_family(corpus.tokenizer, config.family)
         self.architecture = architecture_of(config, self.tokenizer)
@@ -112,7 +126,7 @@ class _Trainer:
             print(f"Training from step {self.step:,} on {plan}", file=sys.stderr)
         peak = plan.devices * peak_flops(plan.dtype) / flops_per_token(self.architecture, self.config.mask_rate)
         log = MetricsLog(self.folder, self.step + 1 if run.latest else 0) if self.leader else None
-        bar = progress_bar("train", self.config.steps, "step", shown)
+        bar = progress_bar("Training", self.config.steps, "step", shown)
         bar.n = bar.last_print_n = bar.initial = self.step
         return Monitor(self._seen, peak, log, bar)
 

@@ -44,6 +44,8 @@ class Monitor:
             row |= {"validation_loss": validation_loss, "validation_perplexity": perplexity}
             self._perplexity = f", validation perplexity {perplexity:,.1f}"
         self._record(row)
+        if self._log:
+            self._log.flush()  # a resumed run does not write these steps again
         return perplexity
 
     def close(self) -> None:

@@ -2,15 +2,13 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from jaxalign.errors import InputError
 from jaxalign.files import read_json
 from jaxalign.models.folders import RUN_MANIFEST, read_versioned, shelved
 from jaxalign.training.config import TrainingConfig
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMAT_VERSION = 1
 RECORD = "checkpoint.json"
@@ -30,6 +28,12 @@ class Checkpoint:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    """What a training run's folder holds, as `train` and `load_run` return it. `train` has an example.
+
+    `latest` is where training resumes, and `best` has the lowest validation perplexity. Both are None until the first
+    checkpoint is written.
+    """
+
     folder: Path
     config: TrainingConfig
     corpus_words: int
@@ -53,10 +57,8 @@ class Run:
             f"came at step {self.best.step:,}, after {self.best.words_seen:,} words: {self.best.folder}"
         )
 
-    def metrics(self) -> "pd.DataFrame":
+    def metrics(self) -> pd.DataFrame:
         """A row a step, with the columns of `metrics.csv`."""
-        import pandas as pd
-
         return pd.read_csv(self.folder / METRICS)
 
 
@@ -66,6 +68,18 @@ def is_over(config: TrainingConfig, step: int, best_step: int) -> bool:
 
 
 def load_run(folder: str | Path) -> Run:
+    """Reads a training run's settings and lists its checkpoints, without loading any weights.
+
+    Args:
+        folder: the `out` of `train`. The run may be finished, paused or still going.
+
+    `train` has an example with a real run. Any other folder is refused:
+
+    >>> from jaxalign.training import load_run
+    >>> load_run("tiny-gpt2")
+    Traceback (most recent call last):
+    jaxalign.errors.InputError: tiny-gpt2 is not a training run
+    """
     folder = Path(folder)
     if not (folder / RUN_MANIFEST).is_file():
         raise InputError(f"{folder} is not a training run")

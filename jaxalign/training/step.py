@@ -53,7 +53,7 @@ def architecture_of(config: TrainingConfig, tokenizer: Tokenizer) -> Architectur
         activation=config.activation,
         tied=config.tied,
         first_position=(tokenizer.special_id("pad") or 0) + 1 if masked else 0,
-        token_types=int(masked),
+        token_types=1 if masked else 0,
     )
     if (parameters := count_parameters(architecture)) > _MOST_PARAMETERS:
         raise InputError(f"this model has {parameters:,} parameters, and the limit is {_MOST_PARAMETERS:,}")
@@ -153,15 +153,13 @@ class Stepper:
         return jax.lax.psum(jnp.stack([loss, lines.weights.sum()]), _AXIS)
 
 
+_recent_stepper = functools.lru_cache(maxsize=4)(Stepper)
+
+
 def shared_stepper(config: TrainingConfig, architecture: Architecture) -> Stepper:
     """Runs that differ only in their seed, text or checkpoints are traced and compiled once."""
     untraced = {name: SETTINGS[name].default for name in _UNTRACED}
     return _recent_stepper(config.replace(**untraced), architecture)
-
-
-@functools.lru_cache(maxsize=4)
-def _recent_stepper(config: TrainingConfig, architecture: Architecture) -> Stepper:
-    return Stepper(config, architecture)
 
 
 def _summed(function: Any, micro_batches: Lines) -> Any:
