@@ -16,6 +16,11 @@ from tests import tiny
 from tests.training import small
 
 
+@pytest.fixture(scope="module")
+def texts(tmp_path_factory):
+    return small.write_documents(tmp_path_factory.mktemp("texts"), small.documents(30))
+
+
 def decoded(corpus, split):
     """The split's documents, as text."""
     ids = np.asarray(split.read())

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 import sys
 
@@ -49,6 +50,20 @@ def test_pickled_checkpoints_convert_once(family, form, request, tmp_path, priva
     edit_config(folder, initializer_range=0.01)
     with pytest.raises(InputError, match=r"needs PyTorch.*\[torch\]"):
         jaxalign.load_model(folder)
+
+
+@pytest.mark.parametrize("room", [100, 5_000, 30_000], ids=["manifest", "tokenizer", "weights"])
+def test_a_full_cache_costs_only_the_converted_copy(room, gpt2_folder, tmp_path, private_cache):
+    folder = tiny.write_pickled(gpt2_folder, tmp_path / "pickled")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        model = jaxalign.load_model(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not [path for path in private_cache.glob("models/*") if path.is_dir()]
+    assert jaxalign.load_model(folder).fingerprint == model.fingerprint
+    assert list(private_cache.glob("models/*/params"))
 
 
 def test_safetensors_need_no_pytorch(gpt2_folder, tmp_path, process):

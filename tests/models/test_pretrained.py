@@ -17,6 +17,11 @@ def assert_as_close_as_pytorch(actual, single, double):
     assert tiny.relative_error(actual, double) < max(5 * tiny.relative_error(single, double), 1e-5)
 
 
+def to_float64(network):
+    """In place, which is quicker than loading it again. Eager attention would round its scores to float32."""
+    network.double().set_attn_implementation("sdpa")
+
+
 def last_states(network, tokenizer):
     """[layer, row, unit], from a pass for each row."""
     texts = [
@@ -31,7 +36,8 @@ def losses(network, tokenizer, text):
     ids = tokenizer(text).input_ids
     if tokenizer.mask_token:
         masked = {place: [*ids[:place], tokenizer.mask_token_id, *ids[place + 1 :]] for place in range(1, len(ids) - 1)}
-        logits, targets = [tiny.run(network, each)[1][place] for place, each in masked.items()], ids[1:-1]
+        logits = network(torch.tensor(list(masked.values()))).logits[range(len(masked)), list(masked)].numpy()
+        targets = ids[1:-1]
     else:
         logits, targets = tiny.run(network, ids)[1][:-1], ids[1:]
     return -scipy.special.log_softmax(logits, axis=-1)[np.arange(len(targets)), targets]
@@ -50,11 +56,13 @@ def losses(network, tokenizer, text):
 )
 def test_states_and_probabilities_match_pytorch(name):
     model = jaxalign.load_model(name)
-    (original, tokenizer), (exact, _) = tiny.reference(name), tiny.reference(name, float64=True)
+    original, tokenizer = tiny.reference(name)
+    single_states, single = last_states(original, tokenizer), losses(original, tokenizer, SENTENCES[0])
+    to_float64(original)
+    double_states, double = last_states(original, tokenizer), losses(original, tokenizer, SENTENCES[0])
     features = jaxalign.extract(model, SENTENCES, GROUPS)
-    assert_as_close_as_pytorch(features, last_states(original, tokenizer), last_states(exact, tokenizer))
+    assert_as_close_as_pytorch(features, single_states, double_states)
 
-    single, double = (losses(network, tokenizer, SENTENCES[0]) for network in (original, exact))
     # The errors of single tokens may cancel in PyTorch's mean, so the largest is taken.
     allowed = max(5 * np.abs(single - double).max(), 1e-4)
     assert np.log(jaxalign.perplexity(model, SENTENCES[0])) == pytest.approx(double.mean(), abs=allowed)
@@ -62,13 +70,16 @@ def test_states_and_probabilities_match_pytorch(name):
     if model.causal:
         before_norm = jaxalign.extract(model, SENTENCES, GROUPS, layers=[-1], final_norm=False)[0]
         norm = next(module for key, module in original.base_model.named_children() if "norm" in key or key == "ln_f")
-        assert tiny.relative_error(norm(torch.tensor(before_norm)).numpy(), features[-1]) < 1e-4
+        assert tiny.relative_error(norm(torch.tensor(before_norm).double()).numpy(), features[-1]) < 1e-4
         assert tiny.relative_error(before_norm, features[-1]) > 0.1
 
 
 def test_surprisal_matches_brain_scores_published_check():
     name, text = "distilbert/distilgpt2", "the quick brown fox jumps over the lazy"
-    single, double = (losses(*tiny.reference(name, float64), text) / np.log(2) for float64 in (False, True))
+    original, tokenizer = tiny.reference(name)
+    single = losses(original, tokenizer, text) / np.log(2)
+    to_float64(original)
+    double = losses(original, tokenizer, text) / np.log(2)
     # The published values hold another machine's float32 rounding, so they are compared with what has none.
     published = [19.260605, 12.721411, 12.083241, 10.876629, 3.678278, 2.102749, 11.961533]
     np.testing.assert_allclose(double, published, atol=1e-4)

@@ -42,7 +42,7 @@ def arguments(corpus, out, config=CONFIG):
 def start(line, devices=1, before=None):
     """A jaxalign command as a new process, forked from one that has done the slow imports. It calls `before` first."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["jaxalign.experiments.run", "orbax.checkpoint", "tensorboard.summary", __name__])
+    context.set_forkserver_preload(["jaxalign.experiments.run", "orbax.checkpoint", "tensorboardX", __name__])
     process = context.Process(target=_run, args=(line, devices, dict(os.environ), before), daemon=True)
     process.start()
     return process

@@ -99,7 +99,9 @@ def test_a_fused_kernel_is_used_only_if_it_gives_the_right_numbers(monkeypatch, 
 )
 def test_cross_entropy_and_its_gradients_match_pytorch(tiling, biased):
     random = np.random.default_rng(0)
-    states, matrix, bias = (random.standard_normal(shape, np.float32) * 2 for shape in [(23, 6), (131, 6), 131])
+    # On this grid float32 holds every product and sum exactly, so the logits are the same on any CPU.
+    draws = (random.standard_normal(shape, np.float32) for shape in [(23, 6), (131, 6), 131])
+    states, matrix, bias = (np.round(draw * 256) / 128 for draw in draws)
     targets, weights = random.integers(131, size=23), (random.random(23) < 0.7).astype(np.float32)
 
     def loss(states, matrix, bias):
@@ -111,6 +113,7 @@ def test_cross_entropy_and_its_gradients_match_pytorch(tiling, biased):
         0.5 * torch.nn.functional.cross_entropy(logits, torch.tensor(targets), reduction="none") @ doubles(weights)[0]
     )
     expected.backward()
+    assert (np.abs(states) @ np.abs(matrix).T + np.abs(bias)).max() * 128**2 < 2**24
     value, gradients = jax.jit(jax.value_and_grad(loss, (0, 1, 2)))(states, matrix, bias)
     np.testing.assert_allclose([value, jax.jit(loss)(states, matrix, bias)], expected.item(), rtol=1e-6)
     for gradient, tensor in zip(gradients, theirs, strict=True):

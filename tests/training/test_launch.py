@@ -1,6 +1,7 @@
 """The launch scripts, with stand-ins that print what the real programs would be asked."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -22,6 +23,11 @@ def launch(tmp_path):
         return result.returncode, result.stdout.splitlines()
 
     return run
+
+
+def test_the_gpu_check_names_tests_that_exist():
+    paths = re.findall(r"tests/\S+", (ROOT / "launch" / "gpu_check.sh").read_text())
+    assert paths and all((ROOT / path).exists() for path in paths)
 
 
 def test_one_host_trains_each_size_and_stops_at_a_failure(launch):

@@ -8,12 +8,13 @@ import filelock
 import numpy as np
 import pandas as pd
 import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 import jaxalign
+from conftest import FULL
 from jaxalign.errors import InputError
 from jaxalign.models.folders import shelved
-from jaxalign.training import Diverged, load_run, train
+from jaxalign.training import Diverged, checkpoints, load_run, train
 from jaxalign.training.monitor import Monitor
 from tests.training import small
 
@@ -27,14 +28,28 @@ def wait_until(condition, process):
         time.sleep(0.002)
 
 
+def tensorboard_losses(folder):
+    """(step, loss) as TensorBoard reads them: files by name, and a session's start forgets the steps from there on."""
+    losses = []
+    for file in sorted(folder.glob("events.out.tfevents.*")):
+        rest = file.read_bytes()
+        # A record is its length in 8 bytes, a checksum in 4, the event and another checksum. A kill may cut the last.
+        while len(rest) >= 16 + (length := int.from_bytes(rest[:8], "little")):
+            event, rest = Event.FromString(rest[12 : 12 + length]), rest[16 + length :]
+            if event.session_log.status == SessionLog.START:
+                losses = [(step, loss) for step, loss in losses if step < event.step]
+            losses += [(event.step, value.simple_value) for value in event.summary.value if value.tag == "loss"]
+    return losses
+
+
 def assert_same_run(run, expected):
     pd.testing.assert_frame_equal(*(one.metrics().drop(columns=TIMINGS) for one in (run, expected)), check_exact=True)
     for ours, theirs in zip(*((one.latest, one.best, *one.milestones) for one in (run, expected)), strict=True):
         assert (ours.step, ours.validation_perplexity) == (theirs.step, theirs.validation_perplexity)
         assert small.weights(ours).tobytes() == small.weights(theirs).tobytes()
-    events = EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("loss")
-    assert [event.step for event in events] == list(range(1, 49))
-    np.testing.assert_allclose([event.value for event in events], expected.metrics().loss[1:], rtol=1e-7)
+    steps, losses = zip(*tensorboard_losses(run.folder / "tensorboard"), strict=True)
+    assert steps == tuple(range(1, 49))
+    np.testing.assert_allclose(losses, expected.metrics().loss[1:], rtol=1e-7)
     assert [len(list((run.folder / shelf).iterdir())) for shelf in ("latest", "best", "milestones")] == [1, 1, 3]
 
 
@@ -77,14 +92,14 @@ def test_it_stops_once_validation_has_stopped_improving(corpora, tmp_path):
     assert train(config, corpora[0], tmp_path) == run
 
 
-def test_ten_kills_change_no_bit(finished, corpus, tmp_path):
+def test_kills_change_no_bit(finished, corpus, tmp_path):
     random, during_saves = np.random.default_rng(0), 0
     line = small.arguments(corpus, tmp_path, small.CONFIG.replace(save_seconds=0))
 
     def drafts():
         return set(tmp_path.glob("*/.partial-*"))
 
-    for kill, step in enumerate(np.sort(random.choice(np.arange(1, 30), 10, replace=False))):
+    for kill, step in enumerate(np.sort(random.choice(np.arange(1, 30), 10 if FULL else 2, replace=False))):
         process, stale = small.start(line), drafts()
         wait_until(lambda: max(shelved(tmp_path / "latest"), default=0) >= step, process)  # noqa: B023
         if kill % 2:
@@ -94,8 +109,33 @@ def test_ten_kills_change_no_bit(finished, corpus, tmp_path):
         assert small.status_of(process) == -signal.SIGKILL
         during_saves += bool(drafts() - stale)
         jaxalign.load_model(tmp_path / "latest")
-    assert during_saves
+    assert during_saves or not FULL  # the next test stops at each point of a save
     assert_same_run(train(small.CONFIG, corpus, tmp_path), finished)
+
+
+def test_the_folder_resumes_as_it_is_at_any_point_of_a_save(finished, corpus, tmp_path, monkeypatch):
+    """A copy of the folder in the middle of a save is what a kill would leave."""
+    copies = []
+
+    def copying_first(function):
+        def wrapped(*arguments):
+            copies.append(shutil.copytree(tmp_path / "run", tmp_path / str(len(copies))))
+            function(*arguments)
+
+        return wrapped
+
+    with monkeypatch.context() as patch:
+        interrupt_at(9, signal.SIGINT, patch)
+        with pytest.raises(KeyboardInterrupt):
+            train(small.CONFIG, corpus, tmp_path / "run")
+        interrupt_at(12, signal.SIGINT, patch)  # a milestone, the best so far, and the latest
+        for name in ("_flush_to_disk", "_remove"):
+            patch.setattr(checkpoints, name, copying_first(getattr(checkpoints, name)))
+        with pytest.raises(KeyboardInterrupt):
+            train(small.CONFIG, corpus, tmp_path / "run")
+    assert [load_run(copy).latest.step for copy in copies] == [9, 9, 9, 12, 12]
+    for copy in copies:
+        assert_same_run(train(small.CONFIG, corpus, copy), finished)
 
 
 def test_checkpoints_from_after_the_latest_are_made_again(finished, corpus, tmp_path, monkeypatch):
@@ -167,6 +207,13 @@ def test_resuming_as_another_run_is_refused(flag, message, finished, corpus, com
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
     assert load_run(finished.folder) == finished
+
+
+def test_settings_that_change_no_step_may_change_on_resuming(finished, corpus, tmp_path):
+    shutil.copytree(finished.folder, tmp_path / "run")
+    changes = {"patience": 9, "milestones": ["0"], "save_seconds": 1, "precision": "auto", "attention": "plain"}
+    config = small.CONFIG.replace(**changes, micro_batch=0)
+    assert train(config, corpus, tmp_path / "run").config == config
 
 
 def test_a_run_without_its_latest_checkpoint_keeps_the_others(finished, corpus, tmp_path):

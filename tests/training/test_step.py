@@ -8,7 +8,7 @@ import jaxalign
 from jaxalign.models.initialise import initialise
 from jaxalign.training import train
 from jaxalign.training.batches import Batches
-from jaxalign.training.step import Stepper, architecture_of
+from jaxalign.training.step import Stepper, architecture_of, shared_stepper
 from tests import tiny
 from tests.training import small
 
@@ -77,7 +77,17 @@ def losses_of(config, corpus):
 def test_accumulated_parts_give_the_whole_batchs_losses_with_dropout_too(finished, corpus):
     whole = finished.metrics().loss[1:13]
     np.testing.assert_allclose(losses_of(small.CONFIG.replace(micro_batch=5), corpus), whole, atol=1e-5)
-    assert np.abs(losses_of(small.CONFIG.replace(dropout=0), corpus) - whole).max() > 1e-3
+
+
+def test_each_lines_seed_decides_its_dropout(finished, corpus):
+    model = jaxalign.load_model(finished.folder)
+    stepper, params = shared_stepper(small.CONFIG, model.architecture), model.params
+    lines = Batches(corpus.train.read(), corpus.tokenizer, small.CONFIG).training(0)
+    first, again, other = (
+        float(stepper.step(stepper.start(params), 0, stepper.place(lines._replace(seeds=seeds)))[1].loss)
+        for seeds in (lines.seeds, lines.seeds, lines.seeds + 1)
+    )
+    assert first == again and abs(first - other) > 1e-3
 
 
 def test_bfloat16_follows_float32(finished, corpus):
