@@ -9,7 +9,7 @@ from scipy.stats import spearmanr, zscore
 import jaxalign
 from jaxalign import InputError
 from jaxalign.datasets.own_features import load_features
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from tests.datasets.own_data import COLUMNS, FEATURES, FLAGS, LINES, MIXED, PASSAGES, RESPONSES, TEXTS, write_table
 
@@ -64,7 +64,7 @@ def test_the_ceiling_from_repeats_is_the_truth_s_correlation(tmp_path):
         (drifting, 4 / 3),
         (jaxalign.load_benchmark(tmp_path / "t.csv", **options), 4),
     ):
-        ceiling = find_ceiling(plan_scoring(benchmark))
+        ceiling = find_ceiling(prepare(benchmark))
         assert (ceiling.method, ceiling.value) == (
             "repeated presentations",
             pytest.approx((1 + noise) ** -0.5, abs=0.015),

@@ -12,7 +12,7 @@ import pytest
 import jaxalign
 from jaxalign.datasets import published_readers
 from jaxalign.datasets.catalogue import DATASETS
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from tests.datasets import assemblies
 
 
@@ -147,13 +147,13 @@ def test_the_real_natural_stories_means(shared, server):
     assert benchmark.grouping("sentence").max() + 1 == 481
     story_3 = np.flatnonzero(benchmark.groupings["context"] == "3")
     np.testing.assert_allclose(benchmark.responses[[0, story_3[299], -1], 0], [369.012, 344.800, 991.129], atol=1e-3)
-    assert len(plan_scoring(benchmark, "brainscore").parts[0].rows) == 9775
-    folds = plan_scoring(benchmark, "hosseini2022").parts[0].folds
+    assert len(prepare(benchmark, "brainscore").target_sets[0].rows) == 9775
+    folds = prepare(benchmark, "hosseini2022").target_sets[0].folds
     assert np.mean([np.isin(test, train).mean() for train, test in folds]) == pytest.approx(0.94, abs=0.01)
 
 
 def test_brainscores_folds_on_the_real_pereira_sentences(shared):
     table = pd.read_csv(shared / "pereira2018" / "network_mean_243.csv")
     benchmark = jaxalign.Benchmark.from_arrays(table["sentence"], table["response"], folds=table["story"])
-    sizes = [len(train) for train, _ in plan_scoring(benchmark, "brainscore").parts[0].folds]
+    sizes = [len(train) for train, _ in prepare(benchmark, "brainscore").target_sets[0].folds]
     assert sizes == [213, 211, 213, 212, 224, 223, 223, 223, 223, 222]

@@ -15,7 +15,7 @@ import jaxalign
 from jaxalign import InputError
 from jaxalign.datasets import response_buffer
 from jaxalign.encoding.resampling import delayed, lanczos_weights
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from tests import oracles
 
@@ -121,11 +121,11 @@ def test_from_files_to_a_map_that_matches_himalaya(tmp_path, command, monkeypatc
 def test_folds_hold_out_whole_runs_and_a_text_is_never_on_both_sides():
     runs = simulate()[0]
     again = jaxalign.Run("again", runs[0].words, runs[0].word_times, runs[0].responses[::-1], runs[0].scan_times)
-    (part,) = plan_scoring(jaxalign.story_benchmark([*runs, again])).parts
-    texts = np.repeat([0, 1, 2, 3, 0], [*SCANS, SCANS[0]])[part.rows]
-    assert sorted(np.unique(texts[test]).item() for _, test in part.folds) == [0, 1, 2, 3]
-    assert all(len(train) + len(test) == len(texts) for train, test in part.folds)
-    (single,) = plan_scoring(jaxalign.story_benchmark(runs[1:2])).parts
+    (target_set,) = prepare(jaxalign.story_benchmark([*runs, again])).target_sets
+    texts = np.repeat([0, 1, 2, 3, 0], [*SCANS, SCANS[0]])[target_set.rows]
+    assert sorted(np.unique(texts[test]).item() for _, test in target_set.folds) == [0, 1, 2, 3]
+    assert all(len(train) + len(test) == len(texts) for train, test in target_set.folds)
+    (single,) = prepare(jaxalign.story_benchmark(runs[1:2])).target_sets
     assert single.contiguous and all(np.abs(train[:, None] - test).min() > 4 for train, test in single.folds)
 
 
@@ -192,25 +192,27 @@ def test_another_showing_at_other_times_is_not_trained_on():
     first, second, *_ = simulate()[0]
     later = jaxalign.Run("later", second.words, second.word_times, second.responses, second.scan_times + 0.9)
     benchmark = jaxalign.story_benchmark([first, second, later])
-    (part,) = plan_scoring(benchmark, jaxalign.Protocol(test_groups=("later",))).parts
-    runs = np.repeat([0, 1, 2], [SCANS[0], SCANS[1], SCANS[1]])[part.rows]
-    assert set(runs[part.folds[0][0]]) == {0}
+    (target_set,) = prepare(benchmark, jaxalign.Protocol(test_groups=("later",))).target_sets
+    runs = np.repeat([0, 1, 2], [SCANS[0], SCANS[1], SCANS[1]])[target_set.rows]
+    assert set(runs[target_set.folds[0][0]]) == {0}
     with pytest.raises(InputError, match="give the repeats one run name"):
-        plan_scoring(benchmark)
+        prepare(benchmark)
 
 
 def test_a_subject_who_lacks_a_run_keeps_whole_runs():
     runs = simulate()[0]
     others = [jaxalign.Run(**vars(run) | {"subject": "018"}) for run in runs[1:]]
-    (part,) = plan_scoring(jaxalign.story_benchmark([*runs, *others])).parts
-    assert len(part.targets) == 2 * VOXELS and not part.contiguous
+    (target_set,) = prepare(jaxalign.story_benchmark([*runs, *others])).target_sets
+    assert len(target_set.targets) == 2 * VOXELS and not target_set.contiguous
 
 
 def test_the_ceiling_is_a_mean_over_folds_with_and_without_repeats():
     runs, _, _, signals = simulate(repeats=10, noise=2)
-    plan = plan_scoring(jaxalign.story_benchmark(runs))
-    true = [oracles.pearson(*pair) for pair in zip(signals, np.split(plan.responses, np.cumsum(SCANS)), strict=False)]
-    assert find_ceiling(plan).by_target.mean() == pytest.approx(np.mean(true), abs=0.03)
+    prepared = prepare(jaxalign.story_benchmark(runs))
+    true = [
+        oracles.pearson(*pair) for pair in zip(signals, np.split(prepared.responses, np.cumsum(SCANS)), strict=False)
+    ]
+    assert find_ceiling(prepared).by_target.mean() == pytest.approx(np.mean(true), abs=0.03)
 
 
 def test_people_are_not_averaged_as_repeats(tmp_path):
