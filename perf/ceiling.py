@@ -11,13 +11,13 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from jaxalign.scoring.study import Design, prepare
 from scipy.signal import lfilter
 
 import jaxalign
 from jaxalign.encoding.ceiling import extrapolate, held_out_r
 from jaxalign.encoding.nan_statistics import pearson
-from jaxalign.scoring.design import Plan, plan_scoring
-from jaxalign.scoring.methods.fitting import estimator_of
+from jaxalign.scoring.fitting import estimator_of
 from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from jaxalign.scoring.statistics.ceilings.extrapolation import choose_pools
@@ -92,24 +92,24 @@ def simulate_study(
     return benchmark, signal.reshape(rows, -1)
 
 
-def score_of_signal(plan: Plan, signal: np.ndarray) -> float:
-    """What a ceiling estimates: the score of the true signal, on the plan's folds."""
+def score_of_signal(design: Design, signal: np.ndarray) -> float:
+    """What a ceiling estimates: the score of the true signal, on the design's folds."""
     r = np.full(signal.shape[1], np.nan)
-    for part in plan.parts:
-        tests = [np.ix_(part.rows[test], part.targets) for _, test in part.folds]
-        r[part.targets] = np.nanmean([pearson(signal[test], plan.responses[test]) for test in tests], axis=0)
-    subjects = plan.benchmark.subjects
+    for target_set in design.target_sets:
+        tests = [np.ix_(target_set.rows[test], target_set.targets) for _, test in target_set.folds]
+        r[target_set.targets] = np.nanmean([pearson(signal[test], design.responses[test]) for test in tests], axis=0)
+    subjects = design.benchmark.subjects
     return float(np.median([np.median(r[subjects == subject]) for subject in np.unique(subjects)]))
 
 
-def measure_ceilings(studies: int, **design: Any) -> tuple[np.ndarray, float]:
+def measure_ceilings(studies: int, **study: Any) -> tuple[np.ndarray, float]:
     """The ceilings of simulated studies, NaN where withheld, and the mean score of their true signals."""
     found, true = [], []
     for seed in range(studies):
-        benchmark, signal = simulate_study(seed, **design)
-        plan = plan_scoring(benchmark)
-        found.append(find_ceiling(plan).value)
-        true.append(score_of_signal(plan, signal))
+        benchmark, signal = simulate_study(seed, **study)
+        design = prepare(benchmark)
+        found.append(find_ceiling(design).value)
+        true.append(score_of_signal(design, signal))
     return np.array(found, float), float(np.mean(true))
 
 
@@ -174,10 +174,10 @@ DESIGNS: dict[str, dict[str, Any]] = {
 
 def ceiling_bias(studies: int = 100) -> None:
     """Prints, for simulated designs, how often the ceiling is withheld and how far off it is when it is given."""
-    print(f"{studies} simulated studies of each design: 240 rows, and 6 subjects of 12 targets, unless stated.")
+    print(f"{studies} simulated studies of each study: 240 rows, and 6 subjects of 12 targets, unless stated.")
     print("| Design | True | Withheld | Bias | Spread | Within 10% |\n|---|---|---|---|---|---|")
-    for name, design in DESIGNS.items():
-        found, true = measure_ceilings(studies, **design)
+    for name, study in DESIGNS.items():
+        found, true = measure_ceilings(studies, **study)
         errors = found[~np.isnan(found)] / true - 1
         figures = (
             f"{errors.mean():+.1%} | {errors.std():.1%} | {(abs(errors) <= 0.1).mean():.0%}" if len(errors) else "| |"
@@ -191,14 +191,14 @@ def main() -> None:
     python = parser.parse_args().peer_python
     subjects = np.arange(VOXELS) * SUBJECTS // VOXELS
     benchmark = simulate_subjects(ROWS, subjects, 0.1)
-    plan = plan_scoring(benchmark, dataclasses.replace(PROTOCOLS["brainscore"], ceiling=True))
-    ours, ceiling = timed(lambda: find_ceiling(plan, cache=False, progress=False))
+    design = prepare(benchmark, dataclasses.replace(PROTOCOLS["brainscore"], ceiling=True))
+    ours, ceiling = timed(lambda: find_ceiling(design, cache=False, progress=False))
 
     # Four subjects predict a fifth: just under the mean size of a pool.
-    (part,), five = plan.parts, subjects < 5
-    method, groups = estimator_of(plan.protocol, part)
+    (target_set,), five = design.target_sets, subjects < 5
+    method, groups = estimator_of(design.fitting, target_set)
     pool = (np.arange(SUBJECTS) < 4)[None]
-    r = held_out_r(benchmark.responses, subjects, pool, part.folds, groups, plan.protocol.alphas, method, False)
+    r = held_out_r(benchmark.responses, subjects, pool, target_set.folds, groups, design.protocol.alphas, method, False)
     sizes = np.arange(2, SUBJECTS + 1)
     samples = 0.3 * -np.expm1(-sizes / 3)[:, None, None] + np.random.default_rng(0).normal(0, 0.15, (3, 8, 4, 10))
     metric, options = ridge_by("story")
@@ -218,9 +218,12 @@ def main() -> None:
     differences = [np.median(r[0][:, subjects == 4], axis=1).mean() - regression["r"], *(fitted - curves["ceilings"])]
     theirs = PEER_REGRESSIONS * regression["seconds"] + VOXELS * curves["seconds"] / len(samples)
     # In each fold: the subjects' kernels; then for each pool, the seven penalties' errors and the [test, train] map.
-    train, test = map(len, part.folds[0])
+    train, test = map(len, target_set.folds[0])
     flops = (
-        2 * len(part.folds) * train * (ROWS * VOXELS + len(choose_pools(SUBJECTS)) * (14 * train**2 + test * VOXELS))
+        2
+        * len(target_set.folds)
+        * train
+        * (ROWS * VOXELS + len(choose_pools(SUBJECTS)) * (14 * train**2 + test * VOXELS))
     )
     print(f"Ceiling {ceiling.value:.3f}.")
     print(f"Brain-Score takes {regression['seconds']:.2f} s a regression and {curves['seconds'] / 3:.2f} s a voxel.")

@@ -12,10 +12,10 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import scale
 
 import jaxalign
+from jaxalign.encoding.nan_statistics import pearson
 from jaxalign.encoding.permutation import block_orders, permuted_r
 from jaxalign.encoding.solvers.fold import Method
 from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
-from jaxalign.scoring.statistics.aggregate import pearson
 from perf.common import DATA, compare, timed
 
 PERMUTATIONS, VOXELS, LAYER = 500, 12_155, 6

@@ -19,7 +19,7 @@ import numpy as np
 
 import jaxalign
 from jaxalign.datasets.catalogue import DATASETS
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling, split_half_reliability
 
@@ -109,7 +109,7 @@ def main() -> None:
             result = jaxalign.score(model, benchmark, changed, progress=False)
             for experiment, r in zip(result.experiments, result.by_experiment[result.headline], strict=True):
                 agree.append(check(f"{name} ({experiment}), {protocol}", r, answers[name, experiment][protocol], 1e-3))
-    ceiling = find_ceiling(plan_scoring(benchmarks["fedorenko2016"], "brainscore"), progress=False)
+    ceiling = find_ceiling(prepare(benchmarks["fedorenko2016"], "brainscore"), progress=False)
     agree.append(check("extrapolated ceiling", ceiling.value, np.median([*answers["ceiling", ""].values()]), 0.01))
     agree.append(check("split-half ceiling", split_half_reliability(times.data), answers["halves", ""], 1e-6))
     if not all(agree):

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold
 import jaxalign
 from conftest import FULL
 from jaxalign.readout.wikitext import load_text
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.features import hidden_states
 from jaxalign.scoring.methods import regression
 from tests import oracles
@@ -63,7 +63,8 @@ def test_brain_scores_own_values_for_every_layer(protocol, count, gpt2, pereira,
 def test_real_features_match_float64_scikit_learn(units, gpt2, pereira, shared):
     """Ridge runs in float32 alone here, as on a TPU. Layer 0 is rank-deficient, and layer 12 has huge outliers."""
     table = pd.read_csv(shared / "pereira2018" / "network_mean_384.csv")
-    features = hidden_states(gpt2, plan_scoring(pereira(384), "brainscore"), list(range(13)), True, False)
+    design = prepare(pereira(384), "brainscore")
+    features = hidden_states(gpt2, design.benchmark, design.reading, list(range(13)), cache=True, progress=False)
     x, topics = features[[0, 6, 12], :, :units], np.unique(table["story"], return_inverse=True)[1] // 5
     random = np.random.default_rng(0)
     signal = x[1] @ random.normal(size=(units, 3))

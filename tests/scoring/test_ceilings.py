@@ -12,7 +12,7 @@ from scipy.optimize import curve_fit
 import jaxalign
 from jaxalign.encoding.ceiling import extrapolate
 from jaxalign.encoding.responses import Stored
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings import extrapolation
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
@@ -56,19 +56,21 @@ def test_extrapolated_ceilings_match_the_plain_method(protocol, widths, per_targ
     if per_target:
         # Noisier targets want another penalty than their subject's.
         benchmark.responses[:, ::2] += 2 * np.random.default_rng(1).normal(size=benchmark.responses[:, ::2].shape)
-    plan = plan_scoring(
-        benchmark, dataclasses.replace(PROTOCOLS[protocol], folds=5, ceiling=True, per_target=per_target)
+    design = prepare(benchmark, dataclasses.replace(PROTOCOLS[protocol], folds=5, ceiling=True, per_target=per_target))
+    (target_set,) = design.target_sets
+    found = (
+        find_ceiling(design).by_target
+        if design.protocol.original
+        else extrapolated(design, design.fitting, False, False)[1][0]
     )
-    (part,) = plan.parts
-    found = find_ceiling(plan).by_target if plan.protocol.original else extrapolated(plan, False, False)[1][0]
     subjects, y = benchmark.subjects.astype(int), benchmark.responses
 
     def r(pool, own, train, test):
         if protocol == "hosseini2022":
             return oracles.ols_fold(pool, own, train, test)
-        groups = np.arange(len(pool)) if protocol == "brainscore" else part.groups
-        alphas = plan.protocol.alphas or oracles.default_alphas(pool.shape[1])
-        return oracles.ridge_fold(pool, own, train, test, groups, alphas, per_target, plan.protocol.standardize)[0]
+        groups = np.arange(len(pool)) if protocol == "brainscore" else target_set.groups
+        alphas = design.protocol.alphas or oracles.default_alphas(pool.shape[1])
+        return oracles.ridge_fold(pool, own, train, test, groups, alphas, per_target, design.protocol.standardize)[0]
 
     sizes, held_out = np.arange(2, len(widths) + 1), 1
     samples = []
@@ -76,7 +78,7 @@ def test_extrapolated_ceilings_match_the_plain_method(protocol, widths, per_targ
         pools = itertools.combinations(np.setdiff1d(subjects, held_out), size - 1)
         own = y[:, subjects == held_out]
         samples.append(
-            np.array([r(y[:, np.isin(subjects, pool)], own, *fold) for pool in pools for fold in part.folds])
+            np.array([r(y[:, np.isin(subjects, pool)], own, *fold) for pool in pools for fold in target_set.folds])
         )
     expected = [plain_asymptote(sizes, [each[:, target] for each in samples]) for target in range(2)]
     np.testing.assert_allclose(found[subjects == held_out][:2], expected, atol=0.01)
@@ -100,7 +102,7 @@ def test_every_subject_is_held_out_at_every_pool_size(subjects):
 
 
 def lower_bound(benchmark, **settings):
-    return find_ceiling(plan_scoring(benchmark, jaxalign.Protocol(ceiling=True, **settings))).lower_bound
+    return find_ceiling(prepare(benchmark, jaxalign.Protocol(ceiling=True, **settings))).lower_bound
 
 
 def test_a_few_missing_responses_hardly_move_the_extrapolation():
@@ -127,9 +129,9 @@ def test_the_extrapolation_has_to_be_asked_for_and_normalises_nothing(monkeypatc
     assert result.record["ceiling"]["lower_bound"] > 0.3 and "ceiling" not in result.target_frame()
     assert result.to_frame()[["ceiling", "normalised"]].isna().all(axis=None)
     monkeypatch.delattr(extrapolation, "cached")
-    unasked = find_ceiling(plan_scoring(benchmark))
+    unasked = find_ceiling(prepare(benchmark))
     assert (unasked.value, unasked.lower_bound) == (None, None) and "same names" in unasked.method
-    alone = find_ceiling(plan_scoring(subjects_benchmark((4,)), protocol))
+    alone = find_ceiling(prepare(subjects_benchmark((4,)), protocol))
     assert (alone.value, alone.lower_bound) == (None, None) and "repeated presentations" in alone.method
 
 
@@ -167,27 +169,27 @@ def test_an_uncertain_ceiling_is_withheld(design):
 def test_each_subject_has_the_ceiling_of_their_own_noise():
     reliability = np.array([[0.1], [0.3], [0.7]])
     benchmark, _ = simulate_study(0, reliability, rows=4800, subjects=3, targets=4, gaps=0.2)
-    found = find_ceiling(plan_scoring(benchmark)).by_target.reshape(3, 4)
+    found = find_ceiling(prepare(benchmark)).by_target.reshape(3, 4)
     np.testing.assert_allclose(found.mean(axis=1), np.sqrt(reliability[:, 0]), rtol=0.05)
 
 
 def test_certain_targets_keep_their_ceilings_among_many_of_noise():
     benchmark, _ = simulate_study(0, np.repeat([0, 0.5], [40, 10]), subjects=1, targets=50, repeats=3)
-    ceiling = find_ceiling(plan_scoring(benchmark))
+    ceiling = find_ceiling(prepare(benchmark))
     assert ceiling.value is None and np.isnan(ceiling.by_target[:40]).all()
     np.testing.assert_allclose(ceiling.by_target[40:], 0.75**0.5, rtol=0.1)
 
 
 def test_targets_are_matched_by_name_and_never_by_position(tmp_path):
     benchmark, _ = simulate_study(0, 0.5, subjects=3, targets=4)
-    expected = find_ceiling(plan_scoring(benchmark)).value
+    expected = find_ceiling(prepare(benchmark)).value
     table = pd.DataFrame({"text": benchmark.stimuli, "passage": benchmark.groupings["context"]})
     table.to_csv(tmp_path / "stimuli.csv", index=False)
     own, names = np.split(benchmark.responses, 3, axis=1), np.array(list("abcd"))
 
     def ceiling(name, **columns):
         loaded = jaxalign.load_benchmark(tmp_path / name, text_column="text", context_column="passage", **columns)
-        return find_ceiling(plan_scoring(loaded)).value
+        return find_ceiling(prepare(loaded)).value
 
     def of_files(ending):
         return ceiling("stimuli.csv", responses=[str(tmp_path / f"{subject}{ending}") for subject in range(3)])
@@ -217,11 +219,11 @@ def test_voxels_of_stories_are_not_matched_by_position():
         jaxalign.Run("story", ["word"] * 200, times, each, times, str(subject))
         for subject, each in enumerate(responses)
     ]
-    assert find_ceiling(plan_scoring(jaxalign.story_benchmark(runs))).value is None
+    assert find_ceiling(prepare(jaxalign.story_benchmark(runs))).value is None
 
 
 def test_subjects_who_share_no_rows_have_no_ceiling():
-    ceiling = find_ceiling(plan_scoring(simulate_study(0, 0.5, subjects=3, texts=3)[0]))
+    ceiling = find_ceiling(prepare(simulate_study(0, 0.5, subjects=3, texts=3)[0]))
     assert ceiling.value is None and "same rows" in ceiling.method
 
 
@@ -239,7 +241,7 @@ def test_the_readers_ceiling_recovers_their_correlation_with_the_signal(readers_
         subjects=np.arange(times.shape[1]),
         reading_times=True,
     )
-    assert find_ceiling(plan_scoring(benchmark)).value == pytest.approx(reliability**0.5, abs=0.02)
+    assert find_ceiling(prepare(benchmark)).value == pytest.approx(reliability**0.5, abs=0.02)
 
 
 @pytest.mark.filterwarnings("error")
@@ -251,8 +253,8 @@ def test_dead_targets_experiments_test_groups_and_stored_responses(repeats):
     groupings = {**whole.groupings, "experiment": (np.arange(480) // 240).astype(str)}
     damaged = dataclasses.replace(whole, responses=responses, groupings=groupings)
     stored = dataclasses.replace(damaged, responses=Stored.of(responses))
-    held_out = plan_scoring(whole, jaxalign.Protocol(test_groups=tuple("012345")))
-    first, second, third = map(find_ceiling, (plan_scoring(damaged), plan_scoring(stored), held_out))
+    held_out = prepare(whole, jaxalign.Protocol(test_groups=tuple("012345")))
+    first, second, third = map(find_ceiling, (prepare(damaged), prepare(stored), held_out))
     assert first.value == pytest.approx(second.value) and np.isnan(first.by_target[13])
     assert [first.value, third.value] == pytest.approx([(1 + 1 / repeats) ** -0.5] * 2, rel=0.04)
 
@@ -260,4 +262,4 @@ def test_dead_targets_experiments_test_groups_and_stored_responses(repeats):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("repeats", [1, 2])
 def test_responses_without_noise_have_a_ceiling_of_one(repeats):
-    assert find_ceiling(plan_scoring(simulate_study(0, 1, repeats=repeats)[0])).value == pytest.approx(1, abs=1e-4)
+    assert find_ceiling(prepare(simulate_study(0, 1, repeats=repeats)[0])).value == pytest.approx(1, abs=1e-4)

@@ -5,30 +5,30 @@ import pandas as pd
 import pytest
 
 import jaxalign
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from perf import studies
 
 
-def only_part(benchmark, **settings):
-    (part,) = plan_scoring(benchmark, jaxalign.Protocol(**settings)).parts
-    return part
+def only_set(benchmark, **settings):
+    (target_set,) = prepare(benchmark, jaxalign.Protocol(**settings)).target_sets
+    return target_set
 
 
-def nearest_training_row(part, times=None):
-    times = part.rows if times is None else times[part.rows]
-    return min(np.abs(times[train][:, None] - times[test]).min() for train, test in part.folds)
+def nearest_training_row(target_set, times=None):
+    times = target_set.rows if times is None else times[target_set.rows]
+    return min(np.abs(times[train][:, None] - times[test]).min() for train, test in target_set.folds)
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("layout", ["groups of 4", "unequal groups", "scattered passages", "scattered rows"])
 def test_training_rows_are_neither_near_a_test_row_nor_in_its_group(layout, seed):
     _, benchmark = studies.unrelated(np.random.default_rng(seed), layout, 0.8)
-    part, groups = only_part(benchmark), benchmark.groupings.get("fold", benchmark.groupings.get("context"))
+    target_set, groups = only_set(benchmark), benchmark.groupings.get("fold", benchmark.groupings.get("context"))
     # Noise of AR(0.8) falls below 0.1 after ten rows, and its sample a little sooner.
-    assert 7 < nearest_training_row(part) <= 12 and "run on" in part.notes[0]
-    assert sorted(np.concatenate([test for _, test in part.folds])) == list(range(240))
-    for train, test in part.folds:
-        assert not set(groups[part.rows[train]]) & set(groups[part.rows[test]]) and len(train) > 60
+    assert 7 < nearest_training_row(target_set) <= 12 and "run on" in target_set.notes[0]
+    assert sorted(np.concatenate([test for _, test in target_set.folds])) == list(range(240))
+    for train, test in target_set.folds:
+        assert not set(groups[target_set.rows[train]]) & set(groups[target_set.rows[test]]) and len(train) > 60
 
 
 @pytest.mark.parametrize("layout", ["groups of 10", "scattered passages"])
@@ -42,15 +42,61 @@ def test_unrelated_features_score_zero_on_smooth_noise(layout):
 
 @pytest.mark.parametrize("offsets", [0, 2])
 def test_noise_that_stops_at_the_borders_leaves_the_folds_alone(offsets):
-    part = only_part(studies.unrelated(np.random.default_rng(0), "groups of 10", 0, 0, offsets)[1])
-    assert not part.notes and all(len(train) + len(test) == 240 for train, test in part.folds)
+    target_set = only_set(studies.unrelated(np.random.default_rng(0), "groups of 10", 0, 0, offsets)[1])
+    assert not target_set.notes and all(len(train) + len(test) == 240 for train, test in target_set.folds)
+
+
+@pytest.mark.parametrize("kind", ["faint drift", "one subject", "alternate rows"])
+def test_smoothness_that_the_mean_over_neighbours_misses_is_found(kind):
+    random = np.random.default_rng(0)
+    responses, smooth = random.normal(size=(240, 200)), studies.smooth(random, (240, 200), 0.95)
+    if kind == "faint drift":
+        responses += 0.3 * smooth
+    elif kind == "one subject":
+        responses[:, :10] = smooth[:, :10]
+    else:
+        responses = np.where((np.arange(240)[:, None] + np.arange(200) // 10) % 2, smooth, np.nan)
+    groups = {"context": np.arange(240) // 4, "subjects": np.arange(200) // 10}
+    assert (
+        nearest_training_row(only_set(jaxalign.Benchmark.from_arrays(studies.texts(random, 240), responses, **groups)))
+        > 10
+    )
+
+
+@pytest.mark.parametrize("subjects", [1, 20])
+def test_white_noise_that_all_targets_share_seldom_passes_for_smooth(subjects):
+    random, changed = np.random.default_rng(0), 0
+    texts, groups = studies.texts(random, 240), {"context": np.arange(240) // 4, "subjects": np.arange(40) % subjects}
+    for _ in range(40):
+        responses = random.normal(size=(240, 40)) + random.normal(size=(240, 1))
+        changed += bool(only_set(jaxalign.Benchmark.from_arrays(texts, responses, **groups)).notes)
+    assert changed <= 2
+
+
+def test_subjects_who_read_different_stretches_each_get_runs_of_their_own():
+    random, rows = np.random.default_rng(0), np.arange(500)
+    responses = np.where(rows[:, None] // 100 == np.arange(5), studies.smooth(random, (500, 5), 0.7), np.nan)
+    benchmark = jaxalign.Benchmark.from_arrays(
+        studies.texts(random, 500), responses, folds=rows // 5, subjects=range(5)
+    )
+    for subject, each in enumerate(prepare(benchmark).target_sets):
+        assert each.targets.tolist() == [subject] and set(each.rows // 100) == {subject} and len(each.folds) == 5
+    assert subject == 4
+
+
+@pytest.mark.parametrize("rows", [15, 24, 40])
+def test_a_few_scattered_rows_are_still_nearly_all_tested(rows):
+    random = np.random.default_rng(0)
+    responses = studies.smooth(random, (rows, 100), 0.8)
+    found = only_set(jaxalign.Benchmark.from_arrays(studies.texts(random, rows), responses, folds=np.arange(rows) % 6))
+    assert sum(len(test) for _, test in found.folds) >= 0.8 * rows
 
 
 def test_an_effect_of_position_does_not_hide_the_smoothness():
     random, places = np.random.default_rng(0), np.arange(240)
     responses = studies.smooth(random, (240, 20), 0.8) + 5 * (places[:, None] % 4 == 0)
     benchmark = jaxalign.Benchmark.from_arrays(studies.texts(random, 240), responses, context=places // 4)
-    assert nearest_training_row(only_part(benchmark)) > 5
+    assert nearest_training_row(only_set(benchmark)) > 5
 
 
 def test_a_table_is_recorded_in_the_order_of_its_lines_whatever_its_labels(tmp_path):
@@ -62,12 +108,14 @@ def test_a_table_is_recorded_in_the_order_of_its_lines_whatever_its_labels(tmp_p
         tmp_path / "my.csv", text_column="text", context_column="passage", response_columns=["v*"]
     )
     line_of_row = np.array([int(text.split()[0]) for text in benchmark.stimuli])
-    assert nearest_training_row(only_part(benchmark), line_of_row) > 7
+    assert nearest_training_row(only_set(benchmark), line_of_row) > 7
 
 
 def test_named_test_groups_get_the_gap_too():
     _, benchmark = studies.unrelated(np.random.default_rng(0), "groups of 10", 0.8)
-    assert nearest_training_row(only_part(benchmark, test_groups=("3", "12"))) > 7
+    assert nearest_training_row(only_set(benchmark, test_groups=("3", "12"))) > 7
+    with pytest.raises(jaxalign.InputError, match="recorded together"):
+        only_set(benchmark, test_groups=tuple(range(1, 24, 3)))
 
 
 @pytest.mark.parametrize(
@@ -83,14 +131,14 @@ def test_lopsided_groups_give_a_sound_score(sizes, folds, said):
     features = random.normal(size=(120, 6))
     responses = features[:, :4] + random.normal(size=(120, 4))
     benchmark = jaxalign.Benchmark.from_arrays(studies.texts(random, 120), responses, context=groups)
-    part = only_part(benchmark)
-    assert len(part.folds) == folds and said in part.notes[0]
+    target_set = only_set(benchmark)
+    assert len(target_set.folds) == folds and said in target_set.notes[0]
     small = np.flatnonzero(np.array(sizes) < 20)
-    assert not any(set(groups[train]) & set(groups[test]) & set(small) for train, test in part.folds)
+    assert not any(set(groups[train]) & set(groups[test]) & set(small) for train, test in target_set.folds)
     row = jaxalign.score(features, benchmark, jaxalign.Protocol(gains=False), progress=False).to_frame().iloc[1]
     assert 0.6 < row["r"] < 0.78 and 0 < row["r_low"] < np.sqrt(0.5) < row["r_high"] <= 1
 
 
 def test_the_note_on_contiguous_blocks_says_how_to_name_groups():
     _, benchmark = studies.unrelated(np.random.default_rng(0), "no groups", 0, 0)
-    assert "--fold_column" in only_part(benchmark).notes[0]
+    assert "--fold_column" in only_set(benchmark).notes[0]

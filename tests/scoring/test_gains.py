@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 
 import jaxalign
 from jaxalign.encoding import inputs
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from perf import studies
 from tests import oracles
 
@@ -39,7 +39,7 @@ def test_the_partial_r_follows_from_scikit_learn(gapped):
     hinges = [np.maximum(lengths - np.quantile(lengths, share, axis=0), 0) for share in (1 / 3, 2 / 3)]
     baseline, y = np.column_stack([np.eye(4)[np.arange(240) % 4], lengths, *hinges]), responses[:, :1]
     expected = []
-    for train, test in plan_scoring(benchmark).parts[0].folds:
+    for train, test in prepare(benchmark).target_sets[0].folds:
         x, left = layers[1].copy(), less_baseline(y, baseline)
         x[test], left[test] = less_baseline(x[test], baseline[test]), less_baseline(y[test], baseline[test])
         expected.append(oracles.ridge_fold(x, left, train, test, groups, oracles.default_alphas(12))[0])

@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedK
 
 import jaxalign
 from jaxalign.report.terminal import format_result
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.features import hidden_states
 from jaxalign.scoring.methods import regression
 from jaxalign.scoring.protocols import PROTOCOLS
@@ -72,8 +72,10 @@ def mean_ols(x, y, folds):
 def test_hosseini_reads_one_window_for_each_row(family, name, text, group, load, request):
     folder = request.getfixturevalue(f"{family}_folder")
     benchmark, layout = load(name)
-    plan = plan_scoring(benchmark, "hosseini2022")
-    ours = hidden_states(jaxalign.load_model(folder), plan, [0, 1, 2, 3], cache=False, progress=False)
+    design = prepare(benchmark, "hosseini2022")
+    ours = hidden_states(
+        jaxalign.load_model(folder), design.benchmark, design.reading, [0, 1, 2, 3], cache=False, progress=False
+    )
     expected = hosseini_features(folder, layout.rows[text][:70], layout.rows[group][:70], by_word=text == "word")
     assert tiny.relative_error(ours[:, :70], expected) < 1e-4
 
@@ -130,8 +132,8 @@ def test_hosseini_on_futrell_trains_on_its_test_rows_and_says_so(gpt2_folder, lo
 
 @pytest.mark.parametrize("name", assemblies.LAYOUTS)
 def test_no_default_trains_on_test_rows(name, load):
-    for part in plan_scoring(load(name)[0]).parts:
-        assert not any(np.isin(test, train).any() for train, test in part.folds)
+    for target_set in prepare(load(name)[0]).target_sets:
+        assert not any(np.isin(test, train).any() for train, test in target_set.folds)
 
 
 @pytest.mark.parametrize(
@@ -189,9 +191,9 @@ def test_the_control_scores_high_on_noise_that_is_smooth_within_passages(protoco
 
 def test_changes_to_a_protocol_stay_and_void_its_published_ceiling(load):
     benchmark, _ = load("pereira2018")
-    renamed = plan_scoring(benchmark, variant("hosseini2022", name="mine", context=None)).protocol
+    renamed = prepare(benchmark, variant("hosseini2022", name="mine", context=None)).protocol
     assert renamed.context is None and renamed.published_ceilings == (0.318567,)
-    refolded = plan_scoring(benchmark, variant("hosseini2022", folds=4)).protocol
+    refolded = prepare(benchmark, variant("hosseini2022", folds=4)).protocol
     assert refolded.context == "fold" and refolded.published_ceilings == ()
 
 
@@ -207,9 +209,7 @@ def test_changes_to_a_protocol_stay_and_void_its_published_ceiling(load):
 )
 def test_declared_layers(protocol, name, model, layer):
     described = type("Model", (), dict(zip(("name", "depth", "causal"), model, strict=True)))
-    assert (
-        declared_layer(PROTOCOLS[protocol], jaxalign.Benchmark.from_arrays(["a"], [1], name=name), described) == layer
-    )
+    assert declared_layer(protocol, name, described.name, described.depth, described.causal) == layer
 
 
 def test_a_pinned_setting_is_not_adapted():

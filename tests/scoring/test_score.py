@@ -8,11 +8,14 @@ import scipy.ndimage
 
 import jaxalign
 from jaxalign import Benchmark, InputError, Protocol
+from jaxalign.datasets.own_features import Features
 from jaxalign.datasets.simulated import simulate
 from jaxalign.encoding.bootstrap import observed_sums, resampled_r
 from jaxalign.scoring.baselines import position_and_length
+from jaxalign.scoring.design import prepare
+from jaxalign.scoring.methods import regression
 from jaxalign.scoring.result import Result
-from jaxalign.scoring.score import plan_scoring
+from jaxalign.scoring.score import score_design
 from tests import oracles
 
 SIMULATION = simulate()
@@ -55,21 +58,21 @@ def test_every_number_follows_from_a_plain_loop(model):
     place = np.arange(240) % 4
     baseline = np.column_stack([np.eye(8)[place], place, [len(text.split()) for text in TEXTS], list(map(len, TEXTS))])
     r = np.full((4, 2, 5, 9), np.nan)
-    for experiment, part in enumerate(plan_scoring(benchmark).parts):
-        assert sorted(np.concatenate([part.rows[test] for _, test in part.folds])) == list(
+    for experiment, target_set in enumerate(prepare(benchmark).target_sets):
+        assert sorted(np.concatenate([target_set.rows[test] for _, test in target_set.folds])) == list(
             np.flatnonzero(experiments == experiment)
         )
-        for fold, (train, test) in enumerate(part.folds):
-            train, test = part.rows[train], part.rows[test]
+        for fold, (train, test) in enumerate(target_set.folds):
+            train, test = target_set.rows[train], target_set.rows[test]
             assert not set(TOPICS[train]) & set(TOPICS[test])
             fits = [
                 oracles.ridge_fold(
-                    x, responses[:, part.targets], train, test, TOPICS, oracles.default_alphas(x.shape[1])
+                    x, responses[:, target_set.targets], train, test, TOPICS, oracles.default_alphas(x.shape[1])
                 )
                 for x in (features[1], features[2], baseline)
             ]
             fits.insert(2, min(fits[:2], key=lambda fit: fit[2]))
-            r[:, experiment, fold][:, part.targets] = [fit[0] for fit in fits]
+            r[:, experiment, fold][:, target_set.targets] = [fit[0] for fit in fits]
     by_target = np.nanmean(r.mean(axis=2), axis=1)
     by_subject = np.column_stack([np.median(by_target[:, subjects == each], axis=1) for each in ("2", "10", "018")])
     np.testing.assert_allclose(result.by_fold, r, atol=1e-4)
@@ -90,15 +93,15 @@ def test_noise_scores_about_zero_even_if_smooth_within_passages(model, smoothing
 
 
 def test_the_simulated_signal_is_recovered_from_its_causes():
-    part = plan_scoring(SIMULATED).parts[0]
-    fit = jaxalign.ridge_scores(SIMULATION.causes, SIMULATED.responses, part.folds, part.groups)
+    target_set = prepare(SIMULATED).target_sets[0]
+    fit = jaxalign.ridge_scores(SIMULATION.causes, SIMULATED.responses, target_set.folds, target_set.groups)
     assert oracles.pearson(SIMULATION.signal, SIMULATED.responses).mean() == pytest.approx(np.sqrt(0.4), abs=0.01)
     assert fit.r.mean() == pytest.approx(np.sqrt(0.4), abs=0.03)
 
 
 def test_resampled_r_is_that_of_the_repeated_rows():
     random = np.random.default_rng(2)
-    responses, folds = SIMULATED.responses[:, :5].copy(), plan_scoring(SIMULATED).parts[0].folds
+    responses, folds = SIMULATED.responses[:, :5].copy(), prepare(SIMULATED).target_sets[0].folds
     responses[::9, 0] = np.nan
     fit = jaxalign.ridge_scores(SIMULATION.causes, responses, folds, TOPICS, predictions=True, cells=TOPICS)
     counts = random.multinomial(20, np.full(20, 0.05))
@@ -144,15 +147,15 @@ def test_another_showing_of_a_test_sentence_is_never_trained_on():
     random = np.random.default_rng(0)
     shown = np.concatenate([random.permutation(60) for _ in range(3)])
     texts, responses = [TEXTS[index] for index in shown], random.normal(size=180)
-    (part,) = plan_scoring(Benchmark.from_arrays(texts, responses)).parts
-    assert all(len(train) > 30 and not set(shown[train]) & set(shown[test]) for train, test in part.folds)
+    (target_set,) = prepare(Benchmark.from_arrays(texts, responses)).target_sets
+    assert all(len(train) > 30 and not set(shown[train]) & set(shown[test]) for train, test in target_set.folds)
     with pytest.raises(InputError, match="repeats its texts"):
-        plan_scoring(Benchmark.from_arrays(TEXTS[:30] * 5, responses[:150], folds=np.arange(150) // 30))
+        prepare(Benchmark.from_arrays(TEXTS[:30] * 5, responses[:150], folds=np.arange(150) // 30))
 
 
 def test_without_groups_folds_are_blocks_with_a_gap():
-    (part,) = plan_scoring(Benchmark.from_arrays(TEXTS, SIMULATED.responses)).parts
-    for fold, (train, test) in enumerate(part.folds):
+    (target_set,) = prepare(Benchmark.from_arrays(TEXTS, SIMULATED.responses)).target_sets
+    for fold, (train, test) in enumerate(target_set.folds):
         assert list(test) == list(range(48 * fold, 48 * fold + 48))
         assert np.abs(train[:, None] - test[None]).min() == 11
 
@@ -162,7 +165,7 @@ def test_a_subject_with_too_few_groups_gets_blocks_within_them(model):
     responses = SIMULATED.responses[:, :4].copy()
     responses[stories != 2, 1] = responses[stories != 2, 2] = responses[5:, 3] = np.nan
     benchmark = Benchmark.from_arrays(TEXTS, responses, context=stories, subjects=list("abcd"))
-    whole, blocks = plan_scoring(benchmark).parts
+    whole, blocks = prepare(benchmark).target_sets
     assert (list(whole.targets), whole.contiguous, list(blocks.targets), blocks.contiguous) == (
         [0],
         False,
@@ -187,15 +190,28 @@ def test_text_without_responses_still_gives_context(model):
     np.testing.assert_allclose(subset, whole, atol=1e-6)
 
 
-def test_a_baseline_fitted_as_one_more_layer_scores_as_it_does_alone(model):
-    """With fewer rows than units and given penalties, it is padded to the layers' width."""
+def test_given_penalties_apply_to_the_baseline_too(model):
     benchmark = Benchmark.from_arrays(TEXTS[:20], SIMULATED.responses[:20, :3], context=PASSAGES[:20])
     result = jaxalign.score(model, benchmark, Protocol(alphas=(0.1, 10.0), gains=False, resamples=0))
-    (part,), columns = plan_scoring(benchmark).parts, position_and_length(benchmark)
+    (target_set,), columns = prepare(benchmark).target_sets, position_and_length(benchmark)
     expected = [
-        oracles.ridge_fold(columns, benchmark.responses, *fold, part.groups, (0.1, 10.0))[0] for fold in part.folds
+        oracles.ridge_fold(columns, benchmark.responses, *fold, target_set.groups, (0.1, 10.0))[0]
+        for fold in target_set.folds
     ]
     np.testing.assert_allclose(result.by_fold[-1, 0], expected, atol=1e-4)
+
+
+def test_a_design_serves_a_second_model_without_fitting_its_baselines_again(result, monkeypatch):
+    design, features = (
+        prepare(SIMULATED),
+        Features("noise", np.random.default_rng(0).normal(size=(4, 240, 24)), [0, 1, 2, 3]),
+    )
+    first = score_design(features, design)
+    monkeypatch.delattr(regression, "beyond_baseline")
+    monkeypatch.delattr(regression.baselines, "folds_cut_contexts")
+    second = score_design(features, design)
+    assert second.to_frame().equals(first.to_frame()) and second.gain_frame().equals(first.gain_frame())
+    np.testing.assert_array_equal(second.draws[-1], result.draws[-1])
 
 
 def test_stray_spaces_change_no_score(model, result):

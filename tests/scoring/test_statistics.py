@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import jaxalign
 from jaxalign.encoding.permutation import block_orders, permuted_r
 from jaxalign.encoding.solvers.fold import Method
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.statistics.significance import p_values, q_values
 from tests import oracles
@@ -84,7 +84,7 @@ def test_about_five_percent_of_noise_targets_have_p_below_five_percent(smoothnes
     y = random.normal(size=(120, 2020)) + smoothness * random.normal(size=(30, 2020))[of_passage]
     features[:, :, :20] += 3 * (cause := random.normal(size=(120, 1)))
     y[:, :20] += 4 * cause
-    p = p_values(plan_scoring(passages(random, 120, y), jaxalign.Protocol(permutations=199)), features)
+    p = p_values(prepare(passages(random, 120, y), jaxalign.Protocol(permutations=199)), features)
     assert 0.035 < (p[20:] <= 0.05).mean() < 0.065 and (p[:20] <= 0.01).all()
 
 

@@ -53,16 +53,16 @@ def run_on(noise: Noise, groups: np.ndarray, orders: list[np.ndarray], most: int
 
     One subject's smooth noise is enough, since it would make that subject's scores too high.
     """
-    subjects = members_of(noise.subjects)
+    samples = [np.arange(len(noise.subjects)), *members_of(noise.subjects)]  # all targets, and each subject's
     best, strongest = (orders[0], 0), 0.0
     for order in orders:
         values, borders = noise.values[order], np.flatnonzero(np.diff(groups[order])) + 1
         before, after = _beside(values, borders)
         # Borders may be few, so all other neighbours must bear them out.
         clear = min(_correlation(values[borders - 1], values[borders]), _correlation(values[:-1], values[1:]))
-        found = [(clear if clear >= _CLEAR else _beyond_chance(before, after), values)]
-        if not found[0][0] and len(subjects) > 1:
-            found = [(_beyond_chance(before[:, own], after[:, own]), values[:, own]) for own in subjects]
+        found = [(clear, values)]
+        if not clear >= _CLEAR:
+            found = [(_beyond_chance(before[:, own], after[:, own]), values[:, own]) for own in samples]
         strength, smoothest = max(found, key=lambda each: each[0])
         if strength > strongest:
             best, strongest = (order, max(reach(smoothest, most), 1)), strength
