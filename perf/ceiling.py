@@ -11,12 +11,12 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from jaxalign.scoring.study import Design, prepare
 from scipy.signal import lfilter
 
 import jaxalign
 from jaxalign.encoding.ceiling import extrapolate, held_out_r
 from jaxalign.encoding.nan_statistics import pearson
+from jaxalign.scoring.design import Design, prepare
 from jaxalign.scoring.fitting import estimator_of
 from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
@@ -174,7 +174,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
 
 def ceiling_bias(studies: int = 100) -> None:
     """Prints, for simulated designs, how often the ceiling is withheld and how far off it is when it is given."""
-    print(f"{studies} simulated studies of each study: 240 rows, and 6 subjects of 12 targets, unless stated.")
+    print(f"{studies} simulated studies of each design: 240 rows, and 6 subjects of 12 targets, unless stated.")
     print("| Design | True | Withheld | Bias | Spread | Within 10% |\n|---|---|---|---|---|---|")
     for name, study in DESIGNS.items():
         found, true = measure_ceilings(studies, **study)

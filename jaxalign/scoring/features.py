@@ -114,7 +114,7 @@ def read_texts(
     model: LanguageModel, texts: list[str], groups: Any, reading: Reading, layers: list[int], **options: bool
 ) -> np.ndarray:
     names = "bos", "joining", "stride", "closing_token", "pooling", "final_norm"
-    settings = {name: getattr(reading, name) for name in names} | options
+    settings: dict[str, Any] = {name: getattr(reading, name) for name in names} | options
     return extract(model, texts, groups, layers=layers, context=_window(model, reading), **settings)
 
 

@@ -26,7 +26,7 @@ class Coverage:
 
     def seen(self, cohorts: np.ndarray) -> np.ndarray:
         """[row]: whether any of these has a response."""
-        return self.present[:, cohorts].any(axis=1)
+        return np.asarray(self.present[:, cohorts].any(axis=1))
 
     def by_subject(self) -> list[np.ndarray]:
         """Each subject's cohorts that have any response."""

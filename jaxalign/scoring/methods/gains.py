@@ -8,6 +8,7 @@ could be worked out from the others, and wide layers would be fitted with far to
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -72,11 +73,12 @@ def beyond_baseline(baseline: np.ndarray, responses: Responses, target_set: Targ
     source = _Residuals(responses, baseline, fold_of_row)
     twice: Responses
     if isinstance(responses, Stored):
-        twice = Stored(source, *map(np.arange, source.shape), Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target))
+        doubled_gaps = Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target)
+        twice = Stored(source, np.arange(2 * rows), np.arange(responses.shape[1]), doubled_gaps)
     else:
         twice = source[:, :]
     folds = [(train, rows + test) for train, test in target_set.folds]
-    doubled = {name: np.tile(getattr(target_set, name), 2) for name in ("rows", "groups", "cells")}
+    doubled: dict[str, Any] = {name: np.tile(getattr(target_set, name), 2) for name in ("rows", "groups", "cells")}
     target_set = dataclasses.replace(target_set, folds=folds, **doubled)
     return BeyondBaseline(
         target_set, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target]
