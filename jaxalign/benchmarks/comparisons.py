@@ -4,14 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxalign.benchmarks.folder import COMPARISONS, load_results, locked, read_comparisons, update_labels
+from jaxalign.benchmarks.folder import load_results
 from jaxalign.errors import InputError, unknown
-from jaxalign.io.write import write_csv
 from jaxalign.scoring.compare import compare
-from jaxalign.scoring.protocols import SIMILARITIES
 from jaxalign.scoring.result import Result
-
-_QUESTION = ["model", "reference", "benchmark", "protocol", "measure", "margin"]
 
 
 def compare_folder(
@@ -36,22 +32,3 @@ def compare_folder(
 def _has(result: Result, of: str) -> bool:
     added = "nested" if of == "gain" else of
     return result.draws.size > 0 and (of == "r" or any(gain.added == added for gain in result.gains))
-
-
-def add_comparisons(folder: Path, comparisons: pd.DataFrame) -> None:
-    """Keeps the folder's earlier rows, but for those that answer the same question."""
-    with locked(folder):
-        update_labels(folder)
-        earlier = [_with_measure(read_comparisons(folder))] if (folder / COMPARISONS).exists() else []
-        rows = pd.concat([*earlier, comparisons])
-        # A relative margin has been rounded in the file.
-        questions = rows[_QUESTION].assign(margin=rows["margin"].astype(float).map("{:.7g}".format))
-        write_csv(rows[~questions.duplicated(keep="last")], folder / COMPARISONS)
-
-
-def _with_measure(rows: pd.DataFrame) -> pd.DataFrame:
-    """jaxalign 0.1 compared only headline scores, as medians over subjects."""
-    if "measure" in rows:
-        return rows
-    names = rows["protocol"].str.split().str[0]
-    return rows.assign(measure="headline " + names.where(names.isin(SIMILARITIES), "r"), difference_of="medians")

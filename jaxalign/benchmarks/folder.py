@@ -1,24 +1,33 @@
-"""An output folder: one file for each result, named by its identity, and tables that gather all of them."""
+"""An output folder: one file for each result, named by its identity, and tables that gather all of them.
+
+`score`, `compare` and `experiment` all write their results through this module.
+"""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.maps import maps_folder
+import jaxalign
+from jaxalign.datasets.benchmark import Benchmark
+from jaxalign.datasets.maps import write_maps
 from jaxalign.errors import InputError
-from jaxalign.files import read_json, read_plain_fields, write_json
+from jaxalign.files import file_name, read_json, read_plain_fields, write_json
 from jaxalign.io.write import write_csv
 from jaxalign.io.written import read_written
-from jaxalign.scoring.identity import Entry, Names, Record, identity, is_filed_by_name, label
+from jaxalign.scoring import identity
+from jaxalign.scoring.identity import Entry, Names, Record
+from jaxalign.scoring.protocols import SIMILARITIES
 from jaxalign.scoring.result import FORMAT_VERSION, Result
 
-COMPARISONS = "comparisons.csv"
-GATHERED = Path("steps", "gathered.json")  # lists the results that an experiment's tables are made from
+_COMPARISONS = "comparisons.csv"
+_GATHERED = Path("steps", "gathered.json")  # lists the results that an experiment's tables are made from
 _LABELS = Path("results", "labels.json")  # those that the maps and comparisons go by
+_QUESTION = ["model", "reference", "benchmark", "protocol", "measure", "margin"]  # that a comparison answers
 _TABLES = {
     "scores.csv": Result.to_frame,
     "gains.csv": Result.gain_frame,
@@ -31,45 +40,95 @@ _TABLES = {
 
 def prepare_folder(folder: Path) -> None:
     """Fails now, not after the work, if the folder cannot be written or has someone else's files of our names."""
-    if not (folder / "results" / ".lock").exists():
-        for name in (*_TABLES, "record.json"):
-            if (folder / name).exists():
-                raise InputError(
-                    f"{folder / name} was not written by jaxalign and would be replaced: choose another --out"
-                )
+    taken = [folder / name for name in (*_TABLES, "record.json") if (folder / name).exists()]
+    if taken and not (folder / "results" / ".lock").exists():
+        raise InputError(f"{taken[0]} was not written by jaxalign and would be replaced: choose another --out")
     (folder / "results").mkdir(parents=True, exist_ok=True)
     (folder / "results" / ".lock").touch()
 
 
 def file_of(folder: Path, record: Record) -> Path:
-    return folder / "results" / f"{identity(record)}.npz"
+    return folder / "results" / f"{identity.identity(record)}.npz"
 
 
-def locked(folder: Path) -> filelock.FileLock:
-    """Several jobs may share a folder; the lock keeps one that started earlier from writing last."""
-    return filelock.FileLock(folder / "results" / ".tables.lock")
+def maps_folder(folder: Path, labels: Names) -> Path:
+    return folder / "maps" / file_name(" ".join(labels))
 
 
 def load_results(folder: str | Path) -> list[Result]:
-    """Every result in an output folder, under the labels that tell them apart."""
+    """Reads every result in an output folder.
+
+    Args:
+        folder: The `--out` folder of `jaxalign score` or `jaxalign experiment`.
+
+    Returns:
+        The results, sorted by benchmark, protocol and model. They carry the labels of `scores.csv`, which tell apart
+        two results that were given the same names.
+
+    Example:
+        >>> from jaxalign.benchmarks.folder import load_results
+        >>> from jaxalign.cli.main import main
+        >>> main("score --model=tiny-gpt2 --benchmark=simulated --out=out".split())  # doctest: +ELLIPSIS
+        tiny-gpt2 on simulated ...
+        >>> [(result.model, result.benchmark, result.protocol) for result in load_results("out")]
+        [('tiny-gpt2', 'simulated', 'grouped')]
+    """
     return list(_load(Path(folder), _labels(_entries(Path(folder)))).values())
 
 
-def gathered_files(folder: Path) -> Collection[str]:
-    return read_json(folder / GATHERED)["files"] if (folder / GATHERED).exists() else []
+def holds_all(stored: Result, protocol: Mapping[str, Any]) -> bool:
+    """Whether a result has all the extras, such as p-values, that a `protocol` of the same identity asks for."""
+    own = stored.record["protocol"]
+    return identity.most_extras(own, protocol) == identity.extras(own)
 
 
 def add_result(folder: Path, result: Result) -> Result:
     """Saves it in place of any of the same identity, and returns it under its labels in this folder."""
     path = file_of(folder, result.record)
     result.save(path)
-    with locked(folder):
-        return dataclasses.replace(result, **update_labels(folder)[path.name]._asdict())
+    with _locked(folder):
+        return dataclasses.replace(result, **_update_labels(folder)[path.name]._asdict())
+
+
+def add_maps(folder: Path, result: Result, benchmark: Benchmark) -> list[Path]:
+    """Writes a result's values by target as images, if the benchmark has a mask."""
+    layers = [index for index, label in enumerate(result.labels) if label.kind == "layer"]
+    maps = {"r": result.by_target[result.headline], "layers": result.by_target[layers]}
+    maps["gain"] = result.gain_by_target[0] if result.gains else maps["r"] * math.nan
+    maps |= {"ceiling": result.ceiling_by_target, "p": result.p, "q": result.q}
+    return write_maps(benchmark, maps, maps_folder(folder, Names(result.model, result.benchmark, result.protocol)))
+
+
+def replace_gathered(folder: Path, results: Iterable[Result]) -> None:
+    """Puts an experiment's results in place of those that it last gathered, and keeps all others."""
+    wanted = {file_of(folder, result.record): result for result in results}
+    for path in (folder / "results" / Path(name).name for name in _gathered_files(folder)):
+        if path not in wanted and path.exists() and _can_be_gathered_again(path):
+            path.unlink()
+    write_json(folder / _GATHERED, {"version": 2, "files": [path.name for path in wanted]})
+    for path, result in wanted.items():
+        if path.exists() and not _can_be_gathered_again(path):
+            stored = Result.load(path)  # by `jaxalign score`
+            if holds_all(stored, result.record["protocol"]):
+                result = dataclasses.replace(stored, benchmark=result.benchmark, protocol=result.protocol)
+        result.save(path)
+    write_tables(folder)
+
+
+def add_comparisons(folder: Path, comparisons: pd.DataFrame) -> None:
+    """Keeps the folder's earlier rows, but for those that answer the same question."""
+    with _locked(folder):
+        _update_labels(folder)
+        earlier = [_with_measure(_read_comparisons(folder))] if (folder / _COMPARISONS).exists() else []
+        rows = pd.concat([*earlier, comparisons])
+        # A relative margin has been rounded in the file.
+        questions = rows[_QUESTION].assign(margin=rows["margin"].astype(float).map("{:.7g}".format))
+        write_csv(rows[~questions.duplicated(keep="last")], folder / _COMPARISONS)
 
 
 def write_tables(folder: Path) -> list[Result]:
-    with locked(folder):
-        labels = update_labels(folder)
+    with _locked(folder):
+        labels = _update_labels(folder)
         results = _load(folder, labels)
         for name, frame in _TABLES.items():
             write_csv(pd.concat(map(frame, results.values()), ignore_index=True), folder / name)
@@ -81,11 +140,26 @@ def write_tables(folder: Path) -> list[Result]:
     return list(results.values())
 
 
-def update_labels(folder: Path) -> dict[str, Names]:
+def _locked(folder: Path) -> filelock.FileLock:
+    """Several jobs may share a folder; the lock keeps one that started earlier from writing last."""
+    return filelock.FileLock(folder / "results" / ".tables.lock")
+
+
+def _gathered_files(folder: Path) -> list[str]:
+    return read_json(folder / _GATHERED)["files"] if (folder / _GATHERED).exists() else []
+
+
+def _can_be_gathered_again(path: Path) -> bool:
+    """Whether it is only a copy of a step's output, which the config that asked for it would find again."""
+    (record,) = read_plain_fields(path, Result, "record")
+    return record.get("gathered", False) and identity.version_of(record) == jaxalign.__version__
+
+
+def _update_labels(folder: Path) -> dict[str, Names]:
     """By file. A new result can change the labels of others, and their maps and comparisons follow. Needs the lock."""
     entries = _entries(folder)
     labels = _labels(entries)
-    before = {file: entry.names for file, entry in entries.items() if is_filed_by_name(entry.record)}
+    before = {file: entry.names for file, entry in entries.items() if identity.is_filed_by_name(entry.record)}
     if (folder / _LABELS).exists():
         before = {file: Names(*names) for file, names in read_json(folder / _LABELS)["labels"].items()}
     if labels == before:
@@ -94,15 +168,23 @@ def update_labels(folder: Path) -> dict[str, Names]:
     for old, new in renamed.items():
         if maps_folder(folder, old).exists() and not maps_folder(folder, new).exists():
             maps_folder(folder, old).rename(maps_folder(folder, new))
-    if renamed and (folder / COMPARISONS).exists():
-        rows = read_comparisons(folder).to_dict("records")
-        write_csv(pd.DataFrame([_relabelled(row, renamed) for row in rows]), folder / COMPARISONS)
+    if renamed and (folder / _COMPARISONS).exists():
+        rows = _read_comparisons(folder).to_dict("records")
+        write_csv(pd.DataFrame([_relabelled(row, renamed) for row in rows]), folder / _COMPARISONS)
     write_json(folder / _LABELS, {"version": 1, "labels": labels})
     return labels
 
 
-def read_comparisons(folder: Path) -> pd.DataFrame:
-    return read_written(folder / COMPARISONS, [*Names._fields, "reference"])
+def _read_comparisons(folder: Path) -> pd.DataFrame:
+    return read_written(folder / _COMPARISONS, [*Names._fields, "reference"])
+
+
+def _with_measure(rows: pd.DataFrame) -> pd.DataFrame:
+    """jaxalign 0.1 compared only headline scores, as medians over subjects."""
+    if "measure" in rows:
+        return rows
+    names = rows["protocol"].str.split().str[0]
+    return rows.assign(measure="headline " + names.where(names.isin(SIMILARITIES), "r"), difference_of="medians")
 
 
 def _relabelled(row: dict[Any, Any], renamed: Mapping[Names, Names]) -> dict[Any, Any]:
@@ -111,7 +193,7 @@ def _relabelled(row: dict[Any, Any], renamed: Mapping[Names, Names]) -> dict[Any
 
 
 def _entries(folder: Path) -> dict[str, Entry]:
-    entries, gathered = {}, gathered_files(folder)
+    entries, gathered = {}, _gathered_files(folder)
     for path in sorted((folder / "results").glob("*.npz")):
         *names, record = read_plain_fields(path, Result, *Names._fields, "record")
         entries[path.name] = Entry(Names(*names), record, fixed=path.name in gathered)
@@ -121,7 +203,7 @@ def _entries(folder: Path) -> dict[str, Entry]:
 
 
 def _labels(entries: Mapping[str, Entry]) -> dict[str, Names]:
-    return dict(zip(entries, label(list(entries.values())), strict=True))
+    return dict(zip(entries, identity.label(list(entries.values())), strict=True))
 
 
 def _load(folder: Path, labels: Mapping[str, Names]) -> dict[str, Result]:

@@ -10,7 +10,7 @@ from jaxalign.readout import wikitext
 _IN_HUB_CACHE = "ready (hub files are kept in the Hugging Face cache, which HF_HOME moves)"
 
 
-def prefetch(
+def fetch_all(
     benchmarks: Sequence[str], models: Sequence[str], progress: bool, subjects: Sequence[str] = ()
 ) -> Iterator[tuple[str, str]]:
     """Downloads each and reads it once, so that a fault shows now. Yields its name and where it is."""

@@ -9,14 +9,12 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.folder import add_result, file_of, prepare_folder, write_tables
-from jaxalign.benchmarks.maps import maps_folder, result_maps
-from jaxalign.datasets.maps import write_maps
+from jaxalign.benchmarks.folder import add_maps, add_result, file_of, prepare_folder, write_tables
 from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import Source
-from jaxalign.scoring.identity import Names, extras, most_extras, variant_name
+from jaxalign.scoring.identity import extras, most_extras, variant_name
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.score import score_design
@@ -57,8 +55,7 @@ def score_all(
                     try:
                         result = add_result(folder, result)
                         added += 1
-                        names = Names(result.model, result.benchmark, result.protocol)
-                        maps = write_maps(design.benchmark, result_maps(result), maps_folder(folder, names))
+                        maps = add_maps(folder, result, design.benchmark)
                     finally:
                         on_result(result, maps)
             del model, source

@@ -1,27 +1,21 @@
 from pathlib import Path
 
-from absl import flags
-
+from jaxalign import benchmarks, report
 from jaxalign.cli import data, shared
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     data.define(values)
     data.define_test_groups(values)
-    flags.DEFINE_bool("baseline", False, "Add position and length, or word rate, as a space.", flag_values=values)
-    flags.DEFINE_string("out", None, "The folder for the tables.", required=True, flag_values=values)
+    values.add_switch("baseline", "Add position and length, or word rate, as a space.", default=False)
+    values.add_string("out", "The folder for the tables.", required=True)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     data.check(values, one_benchmark=True)
     benchmark, protocol = data.benchmark_and_protocol(values, "test_groups")
-
-    from jaxalign.analyses.banded import banded, check_folder
-    from jaxalign.datasets.own_features import load_features
-    from jaxalign.report.terminal import format_shares
-
-    sources = [*values.model, *(load_features(name, benchmark) for name in values.features)]
-    check_folder(out := Path(values.out))
-    shares = banded(sources, benchmark, protocol, **shared.options(values, "baseline", "cache", "progress"))
-    shares.write(out)
-    print(f"{format_shares(shares)}\n\nWrote {out / 'shares.csv'}, with each target's shares and the record beside it.")
+    out, options = Path(values.out), shared.options(values, "baseline", "cache", "progress")
+    shares = benchmarks.write_shares(values.model, values.features, benchmark, out, protocol=protocol, **options)
+    print(report.format_shares(shares))
+    print(f"\nWrote {out / 'shares.csv'}, with each target's shares and the record beside it.")

@@ -1,11 +1,10 @@
-from absl import flags
+from jaxalign import report
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     """This command has no flags."""
 
 
-def run(values: flags.FlagValues) -> None:
-    from jaxalign.report.datasets import format_datasets
-
-    print(format_datasets())
+def run(values: Flags) -> None:
+    print(report.format_datasets())

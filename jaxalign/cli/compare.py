@@ -1,34 +1,26 @@
 from pathlib import Path
 
-from absl import flags
-
+from jaxalign import benchmarks, report
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 
 _OF = "r: the headline score. gain: what the nested layer adds to the baseline. surprisal: what surprisal adds."
 
 
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("results", None, "The --out folder of `jaxalign score`.", required=True, flag_values=values)
-    flags.DEFINE_string(
-        "reference", None, "The model to compare with, as in scores.csv.", required=True, flag_values=values
-    )
-    flags.DEFINE_enum("of", "r", ["r", "gain", "surprisal"], _OF, flag_values=values)
-    flags.DEFINE_float("margin", None, "The largest difference that counts as none.", flag_values=values)
-    flags.DEFINE_bool("relative", False, "The margin is a share of the reference's value.", flag_values=values)
+def define(values: Flags) -> None:
+    values.add_string("results", "The --out folder of `jaxalign score`.", required=True)
+    values.add_string("reference", "The model to compare with, as in scores.csv.", required=True)
+    values.add_choice("of", _OF, ["r", "gain", "surprisal"], default="r")
+    values.add_float("margin", "The largest difference that counts as none.")
+    values.add_switch("relative", "The margin is a share of the reference's value.", default=False)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     shared.check_exists(values, "results")
-
-    from jaxalign.benchmarks.comparisons import add_comparisons, compare_folder
-    from jaxalign.report.terminal import format_comparisons
-
-    folder = Path(values.results)
-    comparisons, left_out = compare_folder(
-        folder, values.reference, **shared.options(values, "margin", "relative", "of")
-    )
-    print(format_comparisons(comparisons), flush=True)
+    folder, options = Path(values.results), shared.options(values, "margin", "relative", "of")
+    comparisons, left_out = benchmarks.compare_folder(folder, values.reference, **options)
+    print(report.format_comparisons(comparisons), flush=True)
     if left_out:
-        print(f"Not compared, for other data or settings or for want of this measure: {', '.join(left_out)}")
-    add_comparisons(folder, comparisons)
+        print(f"Not compared, because their data or settings differ or they lack this measure: {', '.join(left_out)}")
+    benchmarks.add_comparisons(folder, comparisons)
     print(f"\nWrote {folder / 'comparisons.csv'}.")

@@ -1,34 +1,26 @@
 from pathlib import Path
 
-from absl import flags
-
+from jaxalign import experiments, training
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     summary = "quickstart, miniature, experiment1, experiment2, paper or another named config, or a TOML file."
-    flags.DEFINE_string("config", None, summary, values, required=True)
-    flags.DEFINE_string("out", None, "The experiment's folder. Steps finished there are kept.", values, required=True)
-    flags.DEFINE_boolean("dry_run", False, "Only list the steps, downloads and disk needed.", values)
-    flags.DEFINE_boolean("distributed", False, "Join the other hosts of a Slurm job or TPU pod.", values)
+    values.add_string("config", summary, required=True)
+    values.add_string("out", "The experiment's folder. Steps finished there are kept.", required=True)
+    values.add_switch("dry_run", "Only list the steps, downloads and disk needed.", default=False)
+    values.add_switch("distributed", "Join the other hosts of a Slurm job or TPU pod.", default=False)
     shared.define_progress(values)
 
 
-def run(values: flags.FlagValues) -> int:
-    from jaxalign.experiments.config_files import load_experiment
-
-    config = load_experiment(values.config)
+def run(values: Flags) -> int:
+    config = experiments.load_experiment(values.config)
     if values.dry_run:
-        from jaxalign.experiments.dry_run import describe
-
-        print(describe(config, Path(values.out)))
+        print(experiments.describe_steps(config, Path(values.out)))
         return 0
     if values.distributed:
-        from jaxalign.training import join_hosts
-
-        join_hosts()
-    from jaxalign.experiments.run import run_experiment
-
-    outcome = run_experiment(config, values.out, progress=values.progress)
+        training.join_hosts()
+    outcome = experiments.run_experiment(config, values.out, progress=values.progress)
     print(outcome.summary())
     return 1 if outcome.failures else 0

@@ -7,6 +7,7 @@ import sys
 from absl import flags
 
 import jaxalign
+from jaxalign.cli.flag_set import Flags
 from jaxalign.errors import InputError, unknown
 
 COMMANDS = {
@@ -61,7 +62,7 @@ def _dispatch(arguments: list[str]) -> int | None:
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     command = importlib.import_module(f"jaxalign.cli.{name}")
-    values = flags.FlagValues()
+    values = Flags()
     command.define(values)
     if _HELP & set(arguments):
         print(f"jaxalign {name}: {COMMANDS[name]}\n{values.get_help()}")
@@ -76,7 +77,7 @@ def _dispatch(arguments: list[str]) -> int | None:
 
 def _configure_libraries() -> None:
     """Set through the environment, before the libraries are imported, so that the user's own settings win."""
-    from jaxalign.files import cache_folder
+    from jaxalign.files import cache_folder  # imports NumPy, which --help should not wait for
 
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,14 +1,13 @@
-from absl import flags
+from jaxalign import report
+from jaxalign.cli.flag_set import Flags
 
 POSITIONAL = "out"
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     summary = "The folder of `jaxalign experiment` or `score`. `jaxalign report DIR` does as well."
-    flags.DEFINE_string("out", None, summary, values, required=True)
+    values.add_string("out", summary, required=True)
 
 
-def run(values: flags.FlagValues) -> None:
-    from jaxalign.report.page import write_report
-
-    print(write_report(values.out).summary().lstrip())
+def run(values: Flags) -> None:
+    print(report.write_report(values.out).summary().lstrip())

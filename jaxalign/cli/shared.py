@@ -6,9 +6,15 @@ from typing import Any
 
 from absl import flags
 
+from jaxalign.cli.flag_set import Flags
 from jaxalign.errors import InputError
 
 MODEL_HELP = "A hub id, id@revision, Hugging Face folder, training run, or untrained-VARIANT[-SEED]:MODEL."
+TEXT_COLUMNS = {
+    "text_column": "The table's column of words or sentences.",
+    "context_column": "Rows with one value here are read as one text. Without it, each row stands alone.",
+    "order_column": "Reading order within a context group. Without it, the file's order.",
+}
 
 
 def define_model(values: flags.FlagValues) -> None:
@@ -26,25 +32,17 @@ def define_window(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("stride", None, "How far the window slides. Default: half the context.", flag_values=values)
 
 
-def define_text_columns(values: flags.FlagValues) -> None:
-    for name, meaning in {
-        "text_column": "The table's column of words or sentences.",
-        "context_column": "Rows with one value here are read as one text. Without it, each row stands alone.",
-        "order_column": "Reading order within a context group. Without it, the file's order.",
-    }.items():
-        flags.DEFINE_string(name, None, meaning, flag_values=values)
+def define_text_columns(values: Flags) -> None:
+    for name, meaning in TEXT_COLUMNS.items():
+        values.add_string(name, meaning)
 
 
-def define_layers(values: flags.FlagValues) -> None:
+def define_layers(values: Flags) -> None:
     meaning = "Read each text after the start token, as it was written. Off: rows as they are, between spaces."
-    flags.DEFINE_bool("bos", True, meaning, flag_values=values)
-    flags.DEFINE_list(
-        "layers", None, "Layers to read; 0 is the embedding, -1 the top. Default: all.", flag_values=values
-    )
-    flags.DEFINE_enum(
-        "pooling", "last", ["last", "mean"], "A row is its last token, or their mean.", flag_values=values
-    )
-    flags.DEFINE_bool("cache", True, "Reuse features for the same weights, text and settings.", flag_values=values)
+    values.add_switch("bos", meaning, default=True)
+    values.add_list("layers", "Layers to read; 0 is the embedding, -1 the top. Default: all.")
+    values.add_choice("pooling", "A row is its last token, or their mean.", ["last", "mean"], default="last")
+    values.add_switch("cache", "Reuse features for the same weights, text and settings.", default=True)
 
 
 def layers(values: flags.FlagValues) -> tuple[int, ...] | None:
@@ -72,10 +70,10 @@ def refuse_unless(values: flags.FlagValues, name: str, good: Callable[[Any], boo
     flags.register_validator(name, lambda value: value is None or good(value), message, flag_values=values)
 
 
-def define_file_to_file(values: flags.FlagValues, input_help: str) -> None:
+def define_file_to_file(values: Flags, input_help: str) -> None:
     define_model(values)
-    flags.DEFINE_string("input", None, input_help, required=True, flag_values=values)
-    flags.DEFINE_string("out", None, "The .npz or .csv file to write.", required=True, flag_values=values)
+    values.add_string("input", input_help, required=True)
+    values.add_string("out", "The .npz or .csv file to write.", required=True)
     define_text_columns(values)
     refuse_unless(values, "out", lambda out: out.lower().endswith((".npz", ".csv")), "must end in .npz or .csv")
     define_window(values)

@@ -1,1 +1,6 @@
 """Experiments 1 and 2, as resumable steps from text and checkpoints to tables."""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi, and imported on first use: checking input must not wait for JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

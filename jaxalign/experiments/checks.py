@@ -19,14 +19,14 @@ from jaxalign.training.step import architecture_of
 def check_inputs(steps: Steps) -> None:
     """Checks the text and the models that unfinished steps need, and downloads those models."""
     workspace = steps.workspace
-    if steps.design.runs and workspace.config.corpus and not workspace.corpus_folder.exists():
+    if steps.roster.runs and workspace.config.corpus and not workspace.corpus_folder.exists():
         check_corpus(workspace.config.corpus)
-    needed = [(model.source, model.variant) for model in steps.design.models if model.source and steps.missing(model)]
-    for source, variant in needed:
-        check_model_name(f"untrained-{variant}:{source}" if variant else source)
-    for source, variant in needed:
-        if not variant:
-            _fetch(source)
+    needed = [model for model in steps.roster.models if model.source and steps.missing(model)]
+    for model in needed:
+        check_model_name(model.load_name)
+    for model in needed:
+        if not model.variant:
+            _fetch(model.load_name)
 
 
 def _fetch(name: str) -> None:
@@ -41,7 +41,7 @@ def _fetch(name: str) -> None:
 
 def check_runs(steps: Steps) -> None:
     """Checks every run against the built corpus, so that the last cannot fail days after the first began."""
-    for run in steps.design.runs:
+    for run in steps.roster.runs:
         corpus, config = steps.workspace.corpus(run.words), run.config
         assert corpus is not None
         try:

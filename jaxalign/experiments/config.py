@@ -10,6 +10,7 @@ from jaxalign.corpora.counts import format_count, parse_count
 from jaxalign.datasets.columns import Columns
 from jaxalign.errors import InputError, unknown
 from jaxalign.scoring.protocols import Protocol, get_protocol
+from jaxalign.settings import settings
 from jaxalign.training.config import TrainingConfig, load_config
 
 GRAMMAR = "grammar"  # as a source, a tokenizer or a text: the built-in grammar
@@ -34,6 +35,10 @@ class CorpusSettings(_Table):
     text_field: str | None = None
     seed: Seed = 0
 
+    @property
+    def borrows_tokenizer(self) -> bool:
+        return isinstance(self.tokenizer, str) and self.tokenizer != GRAMMAR
+
 
 class Series(_Table):
     """Models that differ in how much they have read, and what they are measured against."""
@@ -51,12 +56,13 @@ class Trained(Series):
     milestones: list[str | int] = []  # of the runs on the largest size, for Experiment 2
 
     def training(self, words: int, seed: int, followed: bool) -> TrainingConfig:
-        settings = {"config": self.config} | self.settings | self.by_size.get(words, {})
-        if taken := settings.keys() & {"seed", "milestones"}:
+        chosen = {"config": self.config} | self.settings | self.by_size.get(words, {})
+        if taken := chosen.keys() & {"seed", "milestones"}:
             raise InputError(f"{min(taken)} is not set among settings: give the series seeds and milestones")
-        # Stopping early would forgo the later milestones.
-        following = {"milestones": self.milestones, "patience": 0} if followed and self.milestones else {}
-        return load_config(settings.pop("config"), **settings | following, seed=seed)
+        if followed and self.milestones:
+            # Stopping early would forgo the later milestones.
+            chosen |= {"milestones": self.milestones, "patience": 0}
+        return load_config(chosen.pop("config"), **chosen, seed=seed)
 
 
 class Checkpoint(_Table):
@@ -112,7 +118,7 @@ class PerplexitySettings(_Table):
     context: int | None = Field(default=None, ge=2)
 
 
-@dataclasses.dataclass(frozen=True)
+@settings
 class BenchmarkEntry(Columns):
     """A benchmark by name, or a table with the columns of `jaxalign score`."""
 
@@ -122,12 +128,12 @@ class BenchmarkEntry(Columns):
 
 def _benchmark(entry: Any) -> Any:
     entry = {"name": entry} if isinstance(entry, str) else entry
-    if isinstance(entry, dict):
-        _check_fields("benchmark setting", entry, BenchmarkEntry)
-        if not entry.get("name") and not entry.get("table"):
-            raise ValueError("a benchmark needs a name or a table")
-        return {"name": entry.get("table")} | entry
-    return entry
+    if not isinstance(entry, dict):
+        return entry
+    benchmark = BenchmarkEntry(**{"name": entry.get("table") or ""} | entry)
+    if not benchmark.name:
+        raise ValueError("a benchmark needs a name or a table")
+    return benchmark
 
 
 def _protocol(entry: Any) -> Any:
@@ -166,11 +172,8 @@ class ExperimentConfig(_Table):
         _check_distinct(names)
         _check_distinct([each.name for each in self.benchmarks])
         _check_distinct([each.name for each in self.protocols])
-        for protocol in self.protocols:
-            if protocol.metric:
-                raise ValueError(
-                    f"an experiment's answer needs a regression: score {protocol.name} with jaxalign score"
-                )
+        if unfitted := [protocol.name for protocol in self.protocols if protocol.metric]:
+            raise ValueError(f"an experiment's answer needs a regression: score {unfitted[0]} with jaxalign score")
         if self.train and not self.corpus:
             raise ValueError("training needs a [corpus] table")
         for series in self.train.values():
@@ -195,5 +198,5 @@ def _check_distinct(listed: list) -> None:
 
 
 def _check_sizes(sizes: list[int], known: list[int]) -> None:
-    for size in set(sizes) - set(known):
-        raise unknown("corpus size", format_count(size), map(format_count, known))
+    if absent := set(sizes) - set(known):
+        raise unknown("corpus size", format_count(min(absent)), map(format_count, known))

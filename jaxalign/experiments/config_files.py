@@ -8,6 +8,7 @@ import pydantic
 
 from jaxalign.errors import InputError, first_line, unknown
 from jaxalign.experiments.config import ExperimentConfig
+from jaxalign.settings import first_fault
 from jaxalign.training.config import CONFIGS
 
 
@@ -16,11 +17,7 @@ def load_experiment(name: str | Path) -> ExperimentConfig:
     try:
         return ExperimentConfig.model_validate(_read(str(name), ()))
     except pydantic.ValidationError as error:
-        # A misspelt field also leaves one missing, and is the more useful of the two to hear of.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        message = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
-        parts = str(name), ".".join(map(str, fault["loc"])), message.removeprefix("Value error, ")
-        raise InputError(": ".join(filter(None, parts))) from error
+        raise InputError(f"{name}: {first_fault(error, list(ExperimentConfig.model_fields))}") from error
 
 
 def _read(name: str, reading: tuple[Path, ...]) -> dict[str, Any]:

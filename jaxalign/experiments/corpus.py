@@ -1,25 +1,36 @@
 """The corpus step."""
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxalign.corpora.builder import build_corpora
 from jaxalign.corpora.sources import mix, open_source
 from jaxalign.corpora.vocabulary import borrow_tokenizer, train_bpe
 from jaxalign.datasets import grammar
+from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, CorpusSettings
 
 # Enough text, and enough merges, for each of the grammar's words to become one token.
 _TOKENIZER_WORDS, _TOKENIZER_SIZE = 50_000, 2_000
 
 
+def source_faults(settings: CorpusSettings) -> Iterator[InputError]:
+    """Why each source that cannot be read cannot. Text is never downloaded: the user must supply it."""
+    for source in mix(settings.sources, settings.ratio, settings.text_field):
+        try:
+            if source.location != GRAMMAR:
+                open_source(source)
+        except InputError as error:
+            yield error
+
+
 def check_corpus(settings: CorpusSettings) -> None:
     """Raises what building would for a missing source or tokenizer."""
-    for source in mix(settings.sources, settings.ratio, settings.text_field):
-        if source.location != GRAMMAR:
-            open_source(source)
-    if isinstance(settings.tokenizer, str) and settings.tokenizer != GRAMMAR:
-        borrow_tokenizer(settings.tokenizer)
+    if fault := next(source_faults(settings), None):
+        raise fault
+    if settings.borrows_tokenizer:
+        borrow_tokenizer(str(settings.tokenizer))
 
 
 def build_corpus(settings: CorpusSettings, out: Path, progress: bool) -> None:

@@ -8,18 +8,18 @@ import huggingface_hub
 from tqdm import tqdm
 
 from jaxalign import cache
-from jaxalign.corpora.sources import mix, open_source
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.downloads import local_copy
-from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
-from jaxalign.experiments.design import RunSpec, make_design
+from jaxalign.experiments.corpus import source_faults
 from jaxalign.experiments.measures import make_measures
+from jaxalign.experiments.roster import RunSpec, make_roster
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.weight_files import WEIGHT_FILES
 from jaxalign.readout import wikitext
+from jaxalign.training.config import TrainingConfig
 from jaxalign.training.execution import count_parameters
 from jaxalign.training.utilisation import flops_per_token
 
@@ -29,43 +29,47 @@ _GRAMMAR_VOCABULARY = 1_100
 _COPIES_IN_A_RUN = 8
 
 
-def describe(config: ExperimentConfig, out: Path) -> str:
-    downloads: dict[str, int | None] = dict.fromkeys(_absent_data(config))
-    steps = Steps(Workspace(config, out), make_design(config), make_measures(config, False, frozenset(downloads)))
+def describe_steps(config: ExperimentConfig, out: Path) -> str:
+    """What `--dry_run` prints."""
+    downloads: dict[str, int | None] = dict.fromkeys(_absent_data(config))  # with their sizes, where known
+    steps = Steps(Workspace(config, out), make_roster(config), make_measures(config, False, frozenset(downloads)))
     states = steps.states()
-    needed = (model.source for model in steps.design.models if model.source and steps.missing(model))
+    needed = (model.source for model in steps.roster.models if model.source and steps.missing(model))
     weights = {name: _hub_weights(name) for name in dict.fromkeys(needed) if not _at_hand(name, WEIGHT_FILES)}
     downloads |= {name: size for name, (_, size) in weights.items()}
-    lacking = list(_unready_sources(config)) if not states.get("corpus", True) else []
+    runs = [(run, _shape(config, run)) for run in steps.roster.runs if not states[f"train {run.name}"]]
+    disk = sum(4 * count_parameters(shape) * (_COPIES_IN_A_RUN + len(run.config.milestones)) for run, shape in runs)
+    lacking = []
+    if (corpus := config.corpus) and not states.get("corpus", True):
+        lacking = list(map(str, source_faults(corpus)))
+        disk += int(2 * _TOKENS_PER_WORD * (max(corpus.words) + corpus.validation_words))
+        if corpus.borrows_tokenizer and not _at_hand(str(corpus.tokenizer), ["config.json"]):
+            downloads[f"the tokenizer of {corpus.tokenizer}"] = None
     if any(suffix == "bin" for suffix, _ in weights.values()) and not importlib.util.find_spec("torch"):
         lacking.append("PyTorch, to read .bin checkpoints: install jaxalign's extra with pip install '.[torch]'")
-    tokenizer = config.corpus.tokenizer if config.corpus and not states.get("corpus", True) else GRAMMAR
-    if isinstance(tokenizer, str) and tokenizer != GRAMMAR and not _at_hand(tokenizer, ("config.json",)):
-        downloads[f"the tokenizer of {tokenizer}"] = None
 
-    runs = [(run, _shape(config, run)) for run in steps.design.runs if not states[f"train {run.name}"]]
-    disk = sum(4 * count_parameters(shape) * (_COPIES_IN_A_RUN + len(run.config.milestones)) for run, shape in runs)
-    if config.corpus and not states.get("corpus", True):
-        disk += int(2 * _TOKENS_PER_WORD * (max(config.corpus.words) + config.corpus.validation_words))
-    operations = sum(
-        flops_per_token(shape, run.config.mask_rate) * run.config.steps * run.config.batch * run.config.context
-        for run, shape in runs
-    )
-    known, unknown = sum(filter(None, downloads.values())), list(downloads.values()).count(None)
-    totals = [f"{_bytes(known)} in all"] * bool(known) + [f"{unknown:,} of unknown size"] * bool(unknown)
     lines = [f"{'done ' if done else 'to do'}  {name}" for name, done in states.items()]
     lines += [f"download  {name} ({_bytes(size) if size else 'size unknown'})" for name, size in downloads.items()]
     lines += [f"missing  {each}" for each in lacking]
     lines += ["", f"Steps: {list(states.values()).count(False):,} to do, of {len(states):,}."]
-    lines.append(f"Downloads: {len(downloads):,}" + f" ({', and '.join(totals)})" * bool(totals) + ".")
+    lines.append(_download_total(list(downloads.values())))
     if runs:
+        operations = sum(_operations(run.config, shape) for run, shape in runs)
         lines.append(f"Training: at most {operations:.2g} floating-point operations, if no run stops early.")
-    lines.append(
-        "Disk, besides the downloads: "
-        + f"about {_bytes(disk)} more in {out} for the corpus and checkpoints; " * bool(disk)
-        + f"in the cache, up to {_bytes(cache.MOST_BYTES)} of features and a float32 copy of each {WEIGHT_FILES[1]}."
-    )
-    return "\n".join(lines)
+    in_folder = f"about {_bytes(disk)} more in {out} for the corpus and checkpoints; " if disk else ""
+    in_cache = f"in the cache, up to {_bytes(cache.MOST_BYTES)} of features and a float32 copy of each"
+    return "\n".join([*lines, f"Disk, besides the downloads: {in_folder}{in_cache} {WEIGHT_FILES[1]}."])
+
+
+def _operations(config: TrainingConfig, shape: Architecture) -> float:
+    return flops_per_token(shape, config.mask_rate) * config.steps * config.batch * config.context
+
+
+def _download_total(sizes: list[int | None]) -> str:
+    totals = [f"{_bytes(sum(filter(None, sizes)))} in all"] if any(sizes) else []
+    if None in sizes:
+        totals.append(f"{sizes.count(None):,} of unknown size")
+    return f"Downloads: {len(sizes):,} ({', and '.join(totals)})." if sizes else "Downloads: 0."
 
 
 def _bytes(count: int) -> str:
@@ -80,17 +84,6 @@ def _absent_data(config: ExperimentConfig) -> Iterator[str]:
     text = config.perplexity.text
     if text.lower() == wikitext.NAME and not _at_hand(wikitext.REPOSITORY, [wikitext.FILE], "dataset"):
         yield text
-
-
-def _unready_sources(config: ExperimentConfig) -> Iterator[str]:
-    """Text is never downloaded: the user must supply it."""
-    assert config.corpus is not None
-    for source in mix(config.corpus.sources, config.corpus.ratio, config.corpus.text_field):
-        try:
-            if source.location != GRAMMAR:
-                open_source(source)
-        except InputError as error:
-            yield str(error)
 
 
 def _at_hand(name: str, files: Sequence[str], kind: str = "model") -> bool:

@@ -6,9 +6,9 @@ from pathlib import Path
 from jaxalign.experiments.checks import check_inputs
 from jaxalign.experiments.config import ExperimentConfig
 from jaxalign.experiments.config_files import load_experiment
-from jaxalign.experiments.design import make_design
 from jaxalign.experiments.gather import gather
 from jaxalign.experiments.measures import make_measures
+from jaxalign.experiments.roster import make_roster
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.worker import Worker
 from jaxalign.experiments.workspace import Workspace
@@ -28,17 +28,37 @@ class Outcome:
         lines += [f"FAILED {name}: {reason}" for name, reason in self.failures.items()]
         if self.others_busy:
             lines.append("Other workers have steps in hand, and the last to finish writes the report.")
-        return "\n".join([*lines, *([self.report.summary()] if self.report else [])])
+        if self.report:
+            lines.append(self.report.summary())
+        return "\n".join(lines)
 
 
 def run_experiment(config: ExperimentConfig | str | Path, out: str | Path, *, progress: bool = True) -> Outcome:
-    """Does the steps that the folder `out` lacks, then writes the tables and the report.
+    """Does the steps that a folder lacks, then writes the tables and the report.
 
-    Bad or missing input raises `InputError` before any training. A step that fails later is listed in the outcome.
+    Args:
+        config: The name of a config that ships with jaxalign, such as "quickstart", or the path of a TOML file.
+        out: The experiment's folder. Steps that are finished there are kept, so a second call resumes the first.
+        progress: Whether to name each step, and show its progress, on standard error.
+
+    Returns:
+        The steps that were done, failed or are left, and the report with its `answers` and `page`.
+
+    Raises:
+        InputError: For bad or missing input, before any training. A step that fails later is listed in the outcome.
+
+    Example:
+        >>> import jaxalign
+        >>> outcome = jaxalign.run_experiment("quickstart", "out")  # doctest: +SKIP
+        >>> outcome.failures, outcome.report.page.name  # doctest: +SKIP
+        ({}, 'report.html')
+        >>> jaxalign.run_experiment("quikstart", "out")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        jaxalign.errors.InputError: unknown experiment config 'quikstart': did you mean 'quickstart'? ...
     """
     config = config if isinstance(config, ExperimentConfig) else load_experiment(config)
     workspace = Workspace(config, Path(out))
-    steps = Steps(workspace, make_design(config), make_measures(config, progress))
+    steps = Steps(workspace, make_roster(config), make_measures(config, progress))
     check_inputs(steps)
     workspace.prepare()
     worker = Worker(steps, progress)

@@ -3,15 +3,15 @@
 import dataclasses
 from pathlib import Path
 
-from jaxalign.experiments.design import Design, ModelSpec
 from jaxalign.experiments.measures import Measure
+from jaxalign.experiments.roster import ModelSpec, Roster
 from jaxalign.experiments.workspace import Workspace
 
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
     workspace: Workspace
-    design: Design
+    roster: Roster
     measures: list[Measure]
 
     def outputs(self, model: ModelSpec) -> list[tuple[Measure, Path | None]]:
@@ -20,7 +20,7 @@ class Steps:
         return [
             (each, self.workspace.output(model_key, each.key, each.suffix) if model_key and each.key else None)
             for each in self.measures
-            if each.kind != "probe" or self.design.is_studied(model)
+            if each.kind != "probe" or self.roster.is_studied(model)
         ]
 
     def missing(self, model: ModelSpec) -> list[tuple[Measure, Path | None]]:
@@ -28,9 +28,9 @@ class Steps:
 
     def states(self) -> dict[str, bool]:
         """Every step in order, and whether it is finished."""
-        states = {"corpus": self.workspace.corpus_folder.exists()} if self.design.runs else {}
-        states |= {f"train {run.name}": bool(self.workspace.finished_run(run)) for run in self.design.runs}
-        for model in self.design.models:
+        states = {"corpus": self.workspace.corpus_folder.exists()} if self.roster.runs else {}
+        states |= {f"train {run.name}": bool(self.workspace.finished_run(run)) for run in self.roster.runs}
+        for model in self.roster.models:
             states |= {name_of(model, each): bool(path and path.exists()) for each, path in self.outputs(model)}
         return states
 

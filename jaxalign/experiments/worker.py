@@ -2,11 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
@@ -14,12 +13,13 @@ from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError, first_line
 from jaxalign.experiments.checks import check_runs
 from jaxalign.experiments.corpus import build_corpus
-from jaxalign.experiments.design import ModelSpec, RunSpec
+from jaxalign.experiments.roster import ModelSpec, RunSpec
 from jaxalign.experiments.steps import Steps, name_of
 from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.initialise import initialise
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.load import load_model
+from jaxalign.parallel import run_jobs, stop_if_given_up
 from jaxalign.training.hosts import require_agreement
 from jaxalign.training.loop import train
 from jaxalign.training.step import architecture_of
@@ -32,16 +32,15 @@ class Worker:
     done: list[str] = dataclasses.field(default_factory=list)  # by this worker
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
     others_busy: bool = False
-    _stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
 
     def work(self) -> None:
         """Returns when all is done, has failed, or is with another worker, who will also do what follows from it."""
-        if self.steps.design.runs:
+        if self.steps.roster.runs:
             self._build_corpus()
             check_runs(self.steps)
         if jax.process_count() > 1:
             # The hosts of one job train each model together, then share out the models, and end together.
-            unfinished = [run for run in self.steps.design.runs if not self.steps.workspace.finished_run(run)]
+            unfinished = [run for run in self.steps.roster.runs if not self.steps.workspace.finished_run(run)]
             require_agreement("the runs that they find unfinished", [run.name for run in unfinished])
             for run in unfinished:
                 self._train(run)
@@ -51,7 +50,7 @@ class Worker:
             return
         while True:
             tried, self.others_busy = len(self.done) + len(self.failures), False
-            for run in self.steps.design.runs:
+            for run in self.steps.roster.runs:
                 self._train_unless_claimed(run)
             self._measure_all(wait=False)
             if tried == len(self.done) + len(self.failures):
@@ -83,22 +82,12 @@ class Worker:
 
     def _measure_all(self, wait: bool) -> None:
         """Each local device takes one model at a time."""
-        queue = iter(self.steps.design.models)
-
-        def serve(device: jax.Device) -> None:
-            with jax.default_device(device):
-                for model in queue:
-                    self._measure_unless_claimed(model, wait)
-
-        first, *others = jax.local_devices()
-        with ThreadPoolExecutor(max(len(others), 1)) as pool:
-            try:
-                helpers = pool.map(serve, others)
-                serve(first)
-                list(helpers)
-            except BaseException:
-                self._stopping.set()
-                raise
+        jobs = [functools.partial(self._measure_unless_claimed, model, wait) for model in self.steps.roster.models]
+        if jax.local_device_count() > 1:
+            run_jobs(jobs, most_at_once=jax.local_device_count())
+        else:
+            for job in jobs:  # in this thread, where Ctrl-C stops it at once
+                job()
 
     def _measure_unless_claimed(self, spec: ModelSpec, wait: bool) -> None:
         def wanted() -> list:
@@ -113,15 +102,14 @@ class Worker:
                 return
             model = None
             for measure, path in wanted():
-                if self._stopping.is_set():
-                    return
+                stop_if_given_up()
                 with self._step(name_of(spec, measure)):
                     model = model or self._load(spec)
                     measure.write(model, path)
 
     def _load(self, spec: ModelSpec) -> LanguageModel:
         if spec.source:
-            return load_model(f"untrained-{spec.variant}:{spec.source}" if spec.variant else spec.source)
+            return load_model(spec.load_name)
         if checkpoint := self.steps.workspace.checkpoint(spec):
             trained = load_model(checkpoint.folder)
             assert isinstance(trained, FlaxModel)

@@ -20,11 +20,12 @@ from jaxalign.corpora.corpus import Corpus, load_corpus
 from jaxalign.corpora.counts import format_count
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
-from jaxalign.experiments.design import ModelSpec, RunSpec
+from jaxalign.experiments.roster import ModelSpec, RunSpec
 from jaxalign.files import digest
 from jaxalign.models.folders import RUN_MANIFEST, model_folder
-from jaxalign.report.tables import OWN_FILES
+from jaxalign.report.folder_tables import OWN_FILES
 from jaxalign.training.runs import Checkpoint, Run, load_run
+from jaxalign.training.step import architecture_of
 
 FORMAT_VERSION = 1
 _SPEED_ONLY = ("save_seconds", "attention", "micro_batch")
@@ -114,8 +115,6 @@ class Workspace:
             return key(model.source, model.variant, stamp(str(model_folder(local))) if local.is_dir() else None)
         assert model.run is not None
         if model.variant:
-            from jaxalign.training.step import architecture_of
-
             corpus, config = self.corpus(model.run.words), model.run.config
             if not corpus:
                 return None

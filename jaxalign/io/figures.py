@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ class Plot:
 
     def save(self, *paths: Path) -> None:
         columns = min(self.columns, len(self.panels))
-        rows = -(-len(self.panels) // columns)
+        rows = math.ceil(len(self.panels) / columns)
         width = {1: 6.4, 2: 9.6}.get(columns, 10.5)
         with drawing(width, 3.3 * rows, *paths) as figure:
             legend: dict[str, Any] = {}
@@ -61,7 +62,7 @@ class Plot:
                 spare.set_axis_off()
             elif legend:
                 across = min(len(legend), max(int(width / (0.75 + 0.065 * max(map(len, legend)))), 1))
-                figure.set_figheight(3.3 * rows + 0.2 * -(-len(legend) // across))
+                figure.set_figheight(3.3 * rows + 0.2 * math.ceil(len(legend) / across))
                 figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=across)
 
 

@@ -11,14 +11,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxalign.io.figures import FAINT, Plot, look, shorten
+from jaxalign.report.folder_tables import PANEL, Tables, within
 from jaxalign.report.methods import gain_unit
 from jaxalign.report.style import amount, draw_baselines, panel_title
-from jaxalign.report.tables import PANEL, Tables
 
 CHILDHOOD = 100_000_000  # words: the paper's developmentally realistic amount
 AXIS_OF = {1: "Words in the training corpus", 2: "Words seen in training"}
 _NAME_OF = {1: "words", 2: "progress"}
-_UNTRAINED_MARKERS = {"hf": "o", "normal": "s", "normal-all": "D", "ln1": "<", "ln2": ">"}
+_MARKER_OF = {"hf": "o", "normal": "s", "normal-all": "D", "ln1": "<", "ln2": ">"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,8 +54,7 @@ class WordAxis:
 
 
 def amount_plots(tables: Tables) -> Iterator[Plot]:
-    order = list(dict.fromkeys(tables.models["series"]))
-    placed = tables.placed_scores()
+    order, placed = tables.series(), tables.placed_scores()
     for experiment, curves in tables.curves.groupby("experiment"):
         trained = curves[curves["role"] == "trained"]
         if trained.empty:
@@ -65,21 +64,21 @@ def amount_plots(tables: Tables) -> Iterator[Plot]:
         answers = tables.answers[tables.answers["experiment"] == experiment]
         of_scores, of_gains = [], []
         for panel in tables.panels():
-            for quantity, rows in _within(curves, panel).groupby("quantity", sort=False):
+            for quantity, rows in within(curves, panel).groupby("quantity", sort=False):
                 if quantity == "r":
-                    of_scores.append(functools.partial(_draw_scores, rows, _within(scores, panel), axis, order))
+                    of_scores.append(functools.partial(_draw_scores, rows, within(scores, panel), axis, order))
                 else:
-                    own = _within(answers, panel)
+                    own = within(answers, panel)
                     own = own["gain of " + own["predictor"].astype(str) == quantity]
                     unit = gain_unit(tables.record_of(panel))
                     of_gains.append(functools.partial(_draw_gains, rows, own, unit, axis, order))
         against = "training words" if experiment == 1 else "training progress"
         bars = "Bars are 95% intervals over groups, and over subjects and seeds where there are several."
+        thin = " Thin lines are single seeds." if (trained["seeds"] > 1).any() else ""
         yield Plot(
             f"score-by-{_NAME_OF[experiment]}",
             f"Experiment {experiment}: score against {against}",
-            f"Each protocol's headline score, as the mean over seeds. {bars}"
-            + " Thin lines are single seeds." * bool((trained["seeds"] > 1).any()),
+            f"Each protocol's headline score, as the mean over seeds. {bars}{thin}",
             _score_numbers(curves[curves["quantity"] == "r"], scores),
             of_scores,
         )
@@ -90,10 +89,6 @@ def amount_plots(tables: Tables) -> Iterator[Plot]:
             curves[curves["quantity"] != "r"].drop(columns="normalised"),
             of_gains,
         )
-
-
-def _within(frame: pd.DataFrame, panel: tuple[str, str]) -> pd.DataFrame:
-    return frame[(frame["benchmark"] == panel[0]) & (frame["protocol"] == panel[1])]
 
 
 def _score_numbers(curves: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
@@ -113,13 +108,12 @@ def _draw_curves(curves: pd.DataFrame, axis: WordAxis, order: list[str], axes: A
         rows = curves[curves["role"] == role]
         for place, (series, name) in enumerate(zip(rows["series"], rows["name"], strict=True)):
             where = np.array([middle + 0.7 * axis.gap * ((place + 0.5) / len(rows) - 0.5)])
-            label = f"{shorten(series, 24)} untrained-{name}" if role == "untrained" else shorten(name, 36)
-            marker = (
-                {"marker": _UNTRAINED_MARKERS[name], "mfc": "white"}
-                if role == "untrained"
-                else {"marker": "*", "ms": 9}
-            )
-            draw(where, rows.iloc[[place]], label=label, linestyle="", **look(order.index(series)) | marker)
+            style = look(order.index(series))
+            if role == "untrained":
+                style |= {"label": f"{shorten(series, 24)} untrained-{name}", "marker": _MARKER_OF[name], "mfc": "w"}
+            else:
+                style |= {"label": shorten(name, 36), "marker": "*", "ms": 9}
+            draw(where, rows.iloc[[place]], linestyle="", **style)
     for series, rows in curves[curves["role"] == "trained"].groupby("series", sort=False):
         draw(np.log10(rows["words"]), rows, label=shorten(series, 36), **look(order.index(series)))
     axis.draw(axes, AXIS_OF[curves["experiment"].iloc[0]])
@@ -129,8 +123,10 @@ def _draw_curves(curves: pd.DataFrame, axis: WordAxis, order: list[str], axes: A
 def _draw_scores(curves: pd.DataFrame, scores: pd.DataFrame, axis: WordAxis, order: list[str], axes: Axes) -> None:
     _draw_curves(curves, axis, order, axes)
     for series, own in scores[scores["headline"]].groupby("series"):
-        for _, rows in own.sort_values("words").groupby("seed") if own["seed"].nunique() > 1 else []:
-            axes.plot(np.log10(rows["words"]), rows["r"], color=look(order.index(series))["color"], lw=0.6, alpha=0.6)
+        if own["seed"].nunique() > 1:
+            colour = look(order.index(series))["color"]
+            for _, rows in own.sort_values("words").groupby("seed"):
+                axes.plot(np.log10(rows["words"]), rows["r"], color=colour, lw=0.6, alpha=0.6)
     draw_baselines(axes, scores)
     axes.set_ylabel("Held-out r")
     # Where the protocol divides by one ceiling, a second scale gives the numbers that its authors report.

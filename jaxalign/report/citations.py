@@ -1,6 +1,6 @@
 """The work that an experiment's settings rest on."""
 
-from jaxalign.report.tables import Tables
+from jaxalign.report.folder_tables import Tables
 
 _PAPER = (
     "Hosseini, Schrimpf, Zhang, Bowman, Zaslavsky and Fedorenko (2024). Artificial neural network language models "
@@ -35,4 +35,6 @@ def citations(tables: Tables) -> list[str]:
     # The folder of a run is named after its family.
     names = [*tables.models["source"].dropna(), *(config["corpus"]["sources"] if config["train"] else [])]
     used = [citation for part, citation in _USED.items() if any(part in name for name in names)]
-    return list(dict.fromkeys([_PAPER, *tables.manifest["citations"], *used, *[_WIKITEXT] * wikitext, _SPLITS]))
+    if wikitext:
+        used.append(_WIKITEXT)
+    return list(dict.fromkeys([_PAPER, *tables.manifest["citations"], *used, _SPLITS]))

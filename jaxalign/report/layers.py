@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxalign.io.figures import DASHES, GREY, MARKERS, Plot, look, shades, shorten
+from jaxalign.report.folder_tables import PANEL, Tables
 from jaxalign.report.style import amount, draw_baselines, panel_title
-from jaxalign.report.tables import PANEL, Tables
 
 LAYER_AXIS = "Layer (0 is the embedding)"
 _NESTED = "Hollow marks are the nested score, for which each fold chooses its layer on training rows."
@@ -62,13 +62,12 @@ def layer_plot(
 ) -> Plot:
     """`scores` has a column `line`, and models of one line are averaged."""
     # Two names that end alike must not become one entry of the legend.
-    if len({shorten(line) for line in looks}) == len(looks):
-        looks = {line: style | {"label": shorten(line)} for line, style in looks.items()}
-    else:
-        looks = {line: style | {"label": line} for line, style in looks.items()}
+    distinct = len({shorten(line) for line in looks}) == len(looks)
+    looks = {line: style | {"label": shorten(line) if distinct else line} for line, style in looks.items()}
     groups = dict(list(scores.groupby(PANEL)))
     drawn = [functools.partial(_draw, groups[panel], looks, bands) for panel in panels if panel in groups]
-    caption += f" {_NESTED}" * bool((scores["kind"] == "nested").any())
+    if (scores["kind"] == "nested").any():
+        caption += f" {_NESTED}"
     return Plot(name, heading, caption, scores[["line", *_NUMBERS]].astype({"layer": "Int64"}), drawn)
 
 
@@ -89,9 +88,11 @@ def _draw(panel: pd.DataFrame, looks: dict[str, Any], bands: bool, axes: Axes) -
             axes.plot(where, nested["r"].mean(), markersize=6, markerfacecolor="white", **looks[line] | {"label": None})
     draw_baselines(axes, panel)
 
-    ticks = [int(tick) for tick in MaxNLocator(13, integer=True).tick_values(0, max(top, 1)) if 0 <= tick <= top]
-    nested_tick = [top + 2.2 * unit] if (panel["kind"] == "nested").any() else []
-    axes.set_xticks(ticks + nested_tick, [*map(str, ticks), *["nested"] * len(nested_tick)])
+    depths = MaxNLocator(13, integer=True).tick_values(0, max(top, 1))
+    ticks = {depth: f"{int(depth)}" for depth in depths if 0 <= depth <= top}
+    if (panel["kind"] == "nested").any():
+        ticks[top + 2.2 * unit] = "nested"
+    axes.set_xticks(list(ticks), list(ticks.values()))
     interval = ", with 95% interval" if bands and panel["r_low"].notna().any() else ""
     measure = _MEASURES.get(panel["metric"].iloc[0] if "metric" in panel else "r", "Held-out r")
     axes.set(xlabel=LAYER_AXIS, ylabel=measure + interval, title=panel_title(panel))

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from jaxalign.io.figures import GREY, Plot, look, shorten
+from jaxalign.report.folder_tables import Tables
 from jaxalign.report.style import amount
-from jaxalign.report.tables import Tables
 
 
 def loss_plots(tables: Tables) -> Iterator[Plot]:

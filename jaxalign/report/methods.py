@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
+from jaxalign.report.folder_tables import Tables, within
 from jaxalign.report.sentences import listed
 from jaxalign.report.style import amount
-from jaxalign.report.tables import Tables
 from jaxalign.scoring.identity import version_of
 from jaxalign.scoring.protocols import SIMILARITIES, Protocol
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS
@@ -16,12 +18,24 @@ _CONTEXTS = {
     "context": "after the earlier rows of its passage or story, if any",
     "fold": "after the earlier rows of its topic",
 }
+_OWN_FEATURES = "The features were read from a file."
 _PARTIAL_R = (
-    "the held-out partial r: ridge is fitted to what the baseline (with hinges at the tertiles of its lengths and "
-    "frequencies) leaves of the responses, and in each test fold the baseline is regressed out of both the prediction "
-    "and the response before they are correlated"
+    "What a model adds to the baseline is measured as a held-out partial r, in three steps. First, the baseline is "
+    "fitted to the responses; its lengths and frequencies may change slope at their tertiles. Next, ridge regression "
+    "is fitted from the model to what the baseline leaves unexplained. Last, in each test fold, the baseline is "
+    "regressed out of both the prediction and the response, and the two are correlated."
 )
-_R_DIFFERENCE = "the r of the two fitted together, less the baseline's r"
+_R_DIFFERENCE = "What a model adds to the baseline is the r of the two fitted together, minus the baseline's own r."
+_ANSWER = (
+    "A model's gain is what its chosen layer (or its surprisal) adds to the baseline. Where a protocol does not fit "
+    "this, the gain is the model's r minus the highest baseline's r. Gains are averaged over seeds. The answer is the "
+    "smallest amount of training whose gain is within {percent:g}% of the best gain in its series, counting any "
+    "reference model. An answer is given only if the best gain is reliably above zero, and above the gain of each "
+    "untrained model. These tests use paired 95% intervals, widened for the number of candidates (Bonferroni's "
+    "correction). To find how certain the answer is, the best model and the answer are found again in each draw of "
+    "the resampling. Where there are several seeds, their standard error is added to the draws, as in Welch's t "
+    "interval."
+)
 
 
 def gain_unit(record: dict[str, Any]) -> str:
@@ -37,55 +51,31 @@ def _first_methods(record: dict[str, Any]) -> bool:
     return version_of(record).startswith("0.1.")
 
 
-def _gain(record: dict[str, Any]) -> str:
-    return _R_DIFFERENCE if _first_methods(record) else _PARTIAL_R
-
-
 def methods(tables: Tables) -> list[str]:
     """Paragraphs: the models, the scoring of each benchmark and protocol, and the answer."""
     versions = sorted({(version_of(each), each["versions"]["jax"]) for each in tables.records.values()})
     software = f"Scores were computed by {listed(f'jaxalign {own} with JAX {jax}' for own, jax in versions)}."
     panels = sorted({(names.benchmark, names.protocol) for names in tables.records})
-    scoring = [*(_scoring(panel, tables) for panel in panels), software]
+    scoring = [*(" ".join(_scoring(panel, tables)) for panel in panels), software]
     if not tables.manifest:
         return scoring
     config = tables.manifest["config"]
-    answer = (
-        "A model's gain is what its chosen layer (or its surprisal) adds to the baseline, measured as "
-        f"{_gain(tables.record_of(tables.panels()[0]))}. "
-        "Under a protocol that does not fit this, it is the model's r less the highest "
-        "baseline's. The answer is the least amount of training whose gain, averaged over seeds, is within "
-        f"{100 * config['margin']:g}% of the best gain in its series, any reference model included. It is given only "
-        "if the best gain exceeds zero and each untrained model's, by paired 95% intervals with a Bonferroni "
-        "correction for the number of candidates. The best and the answer are found again in each draw of "
-        "the resampling. Where there are several seeds, their standard error is added to the draws, as in Welch's "
-        "t interval."
-    )
-    return [" ".join(_models(tables, config)), *scoring, answer]
+    return [" ".join(_models(tables, config)), *scoring, _ANSWER.format(percent=100 * config["margin"])]
 
 
 def _models(tables: Tables, config: dict[str, Any]) -> Iterator[str]:
     if config["train"]:
-        corpus = config["corpus"]
-        sources = listed("the built-in grammar" if each == "grammar" else each for each in corpus["sources"])
-        tokenizer = corpus["tokenizer"]
-        tokens = f"a BPE of {tokenizer} tokens trained on the smallest" if isinstance(tokenizer, int) else ""
-        tokens = tokens or ("a token for each word" if tokenizer == "grammar" else f"the tokenizer of {tokenizer}")
-        yield (
-            f"Nested corpora of {listed(map(amount, sorted(corpus['words'])))} words were drawn from {sources}"
-            f"{' in the ratio ' + corpus['ratio'] if corpus['ratio'] else ''}, with "
-            f"{amount(corpus['validation_words'])} other words for validation and {tokens}."
-        )
+        yield from _corpora(config["corpus"])
     runs = tables.manifest["runs"]
     for series, rows in tables.models.groupby("series", sort=False):
         trained = rows[rows["role"] == "trained"]
         if own := [runs[name] for name in trained["model"] if name in runs]:
             yield from _training(series, own)
         elif series in config["checkpoints"]:
-            yield f"{series}: the checkpoints {listed(trained['model'])}, with their words as given in the config."
+            yield f"The {series} checkpoints are {listed(trained['model'])}. The config gives their words of training."
         untrained = rows[rows["role"] == "untrained"]["initialisation"]
-        reference = "".join(f", and its reference is {name}" for name in rows[rows["role"] == "reference"]["model"])
-        yield f"The untrained models of {series} have the initialisations {listed(untrained)}{reference}."
+        yield f"The untrained controls of {series} were initialised as {listed(untrained)}."
+        yield from (f"Its reference model is {name}." for name in rows[rows["role"] == "reference"]["model"])
     measured = tables.models.dropna(subset="perplexity")
     if len(measured):
         settings = config["perplexity"]
@@ -95,6 +85,18 @@ def _models(tables: Tables, config: dict[str, Any]) -> Iterator[str]:
         yield f"Perplexity was measured on {first}{text}, in windows of {contexts} tokens."
         if measured["masked"].any():
             yield "For masked models it is a pseudo-perplexity, which cannot be compared with a causal model's."
+
+
+def _corpora(corpus: dict[str, Any]) -> Iterator[str]:
+    sources = listed("the built-in grammar" if each == "grammar" else each for each in corpus["sources"])
+    ratio = f", in the ratio {corpus['ratio']}" if corpus["ratio"] else ""
+    yield f"Corpora of {listed(map(amount, sorted(corpus['words'])))} words were drawn from {sources}{ratio}."
+    yield f"Each contains any smaller ones. Another {amount(corpus['validation_words'])} words served for validation."
+    tokenizer = corpus["tokenizer"]
+    if isinstance(tokenizer, int):
+        yield f"A byte-pair tokenizer of {tokenizer} tokens was trained on the smallest corpus."
+    else:
+        yield "Each word is one token." if tokenizer == "grammar" else f"The tokenizer is that of {tokenizer}."
 
 
 def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
@@ -107,81 +109,91 @@ def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
 
     seeds = sorted({run["config"]["seed"] for run in runs})
     yield (
-        f"{series}: a {_FAMILIES[by_size[0]['family']]} of depth {setting('depth')} and width {setting('width')}, with "
-        f"{setting('heads')} heads, was trained on each of {listed(amount(run['words']) for run in runs)} words, with "
-        f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}, for at most {setting('steps')} steps of {setting('batch')} "
-        f"lines of {setting('context')} tokens (Adam, peak rate {setting('learning_rate')}, weight decay "
-        f"{setting('weight_decay')}, dropout {setting('dropout')}). Experiment 1 takes the checkpoint with the least "
-        "validation perplexity."
+        f"The {series} series uses a {_FAMILIES[by_size[0]['family']]} of depth {setting('depth')} and width "
+        f"{setting('width')}, with {setting('heads')} attention heads. It was trained on "
+        f"{listed(amount(run['words']) for run in runs)} words, with {'seeds' if len(seeds) > 1 else 'seed'} "
+        f"{listed(seeds)}. A run took at most {setting('steps')} steps, each on {setting('batch')} lines of "
+        f"{setting('context')} tokens. The optimiser was Adam, with a peak learning rate of "
+        f"{setting('learning_rate')}, weight decay {setting('weight_decay')} and dropout {setting('dropout')}. "
+        "Experiment 1 scores each run's checkpoint with the lowest validation perplexity."
     )
     if milestones := by_size[-1]["milestones"]:
-        yield f"Experiment 2 takes the milestones {listed(milestones)} of the runs on the largest size."
+        yield f"Experiment 2 scores the runs on the largest corpus at these milestones: {listed(milestones)}."
 
 
-def _interval(record: dict[str, Any]) -> str:
+def _scoring(panel: tuple[str, str], tables: Tables) -> Iterator[str]:
+    record = tables.record_of(panel)
     protocol = record["protocol"]
-    if not protocol["resamples"]:
-        return ""
-    draws = f"{protocol['resamples']:,} bootstrap draws"
-    if _first_methods(record) or protocol["original"] or record["subjects"] < FEWEST_SUBJECTS:
-        return f", with an interval from {draws}"
-    return (
-        f", with a t interval from the variance between subjects plus the variance that they share over {draws} "
-        "of groups"
-    )
+    sizes = ", ".join(f"{noun} {record[noun]:,}" for noun in ("rows", "targets", "subjects"))
+    yield f"{panel[0]} ({'simulated responses; ' if record['simulated'] else ''}{sizes}), {panel[1]}:"
+    if protocol["estimator"] == "surprisal":
+        yield "Nothing was fitted. Each score is the absolute correlation of surprisal with the mean reading time."
+    elif protocol["estimator"] in SIMILARITIES:
+        yield f"Nothing was fitted. Each subject was scored by {protocol['estimator'].upper()}."
+    else:
+        alike = [each for names, each in tables.records.items() if names[1:] == panel]
+        scores = within(tables.scores, panel)
+        yield from _features(protocol) if any(each["tokenizer_sha256"] for each in alike) else [_OWN_FEATURES]
+        yield from (*_regression(record), _folds(record), _layer(protocol, scores), *_score(record))
+        yield f"The baselines are: {'; '.join(dict.fromkeys(scores[scores['kind'] == 'baseline']['name']))}."
+        if any(map(_fits_gains, alike)):
+            yield _R_DIFFERENCE if _first_methods(record) else _PARTIAL_R
+        if overlap := record["test_rows_trained_on"]:
+            yield f"{overlap:.0%} of the test rows were also training rows."
+        yield from dict.fromkeys(note for each in alike for note in each["notes"])
+
+
+def _features(protocol: dict[str, Any]) -> Iterator[str]:
+    read = _CONTEXTS.get(protocol["context"], f"after the earlier rows of its {protocol['context']}")
+    window = f" (at most {protocol['window']:,} tokens)" if protocol["window"] else ""
+    yield f"The model read each row {read}{window}."
+    if protocol.get("bos"):
+        yield "A causal model read its start token before each text."
+    state = "at its last token" if protocol["pooling"] == "last" else "averaged over its tokens"
+    yield f"A row's features are the model's hidden state {state}."
+
+
+def _regression(record: dict[str, Any]) -> Iterator[str]:
+    protocol = record["protocol"]
+    if record.get("delays"):
+        yield f"The features were resampled to the scans, and delayed by {listed(record['delays'])} scans."
+    kind = "ridge" if protocol["estimator"] == "ridge" else "least-squares"
+    kind = f"per-target {kind}" if protocol["per_target"] else kind
+    responses = "log reading times" if record["reading_times"] and protocol["log_times"] else "responses"
+    yield f"A {kind} regression predicted the {responses} from the features."
 
 
 def _folds(record: dict[str, Any]) -> str:
     protocol = record["protocol"]
     if protocol.get("test_groups"):
-        return f"one fold, tested on {listed(protocol['test_groups'])}"
+        return f"It was tested on one fold: {listed(protocol['test_groups'])}."
     if protocol["splitter"] != "groups":
-        return f"{protocol['folds']} shuffled splits ({protocol['splitter']})"
+        return f"It was tested on {protocol['folds']} shuffled splits ({protocol['splitter']})."
     if _first_methods(record):
-        return f"{protocol['folds']} folds of whole groups, or of contiguous blocks where groups are too few"
+        return f"It was tested on {protocol['folds']} folds of whole groups (contiguous blocks, if groups are too few)."
     return (
-        f"{record['folds']} folds of whole groups (or, where groups are too few, one holds most rows, or noise runs on "
-        "across their borders, runs of consecutive groups or rows with a gap around each)"
+        f"It was tested on {record['folds']} folds, which normally hold out whole groups of rows. That is not safe if "
+        "the groups are too few, if one holds most rows, or if noise carries over from one to the next. In those "
+        "cases a fold is a run of consecutive groups or rows, with a gap around it."
     )
 
 
-def _scoring(panel: tuple[str, str], tables: Tables) -> str:
-    record = tables.record_of(panel)
-    protocol = record["protocol"]
-    sizes = ", ".join(f"{noun} {record[noun]:,}" for noun in ("rows", "targets", "subjects"))
-    opening = f"{panel[0]} ({'simulated responses; ' * record['simulated']}{sizes}), {panel[1]}:"
-    if protocol["estimator"] == "surprisal":
-        return f"{opening} the absolute correlation of surprisal with the mean reading time."
-    if protocol["estimator"] in SIMILARITIES:
-        return f"{opening} each subject was scored by {protocol['estimator'].upper()}, with nothing fitted."
-    own = tables.scores[(tables.scores["benchmark"] == panel[0]) & (tables.scores["protocol"] == panel[1])]
-    headline = own[own["headline"]]
-    layer = "each fold's layer was chosen on its training rows"
+def _layer(protocol: dict[str, Any], scores: pd.DataFrame) -> str:
+    headline = scores[scores["headline"]]
     if (headline["kind"] == "layer").all():
-        layer = f"the layer was fixed in advance ({listed(sorted(headline['layer'].astype(int)))}, by model)"
-    elif protocol["layers"]:
-        layer += f", from among {listed(protocol['layers'])}"
-    regression = "ridge" if protocol["estimator"] == "ridge" else "least-squares"
-    state = "last token" if protocol["pooling"] == "last" else "mean over tokens"
-    responses = "log times" if record["reading_times"] and protocol["log_times"] else "the responses"
-    if record.get("delays"):
-        responses += f", after resampling to the scans and delays of {listed(record['delays'])} scans,"
-    regression = f"per-target {regression}" if protocol["per_target"] else regression
-    over = "targets, then subjects" if protocol["aggregation"] == "subjects" else "all targets"
-    read = _CONTEXTS.get(protocol["context"], f"after the earlier rows of its {protocol['context']}")
-    window = f" (at most {protocol['window']:,} tokens)" if protocol["window"] else ""
-    alike = [each for names, each in tables.records.items() if names[1:] == panel]
-    any_model = any(each["tokenizer_sha256"] for each in alike)
-    features = f"each row was read {read}{window}, and its {state} was" if any_model else "the given features were"
-    sentences = [
-        f"{opening} {features} mapped to {responses} by {regression} regression, in {_folds(record)}; {layer}.",
-        f"The score is the held-out r, as its mean over folds and median over {over}{_interval(record)}.",
-        f"Baselines: {'; '.join(dict.fromkeys(own[own['kind'] == 'baseline']['name']))}.",
-    ]
-    if any_model and protocol.get("bos"):
-        sentences.insert(1, "A causal model read its start token before each text.")
-    if any(map(_fits_gains, alike)):
-        sentences.append(f"What a model adds to the baseline is {_gain(record)}.")
-    if overlap := record["test_rows_trained_on"]:
-        sentences.append(f"{overlap:.0%} of the test rows were also training rows.")
-    return " ".join([*sentences, *dict.fromkeys(note for each in alike for note in each["notes"])])
+        return f"Each model's layer was fixed in advance ({listed(sorted(headline['layer'].astype(int)))})."
+    among = f", from among {listed(protocol['layers'])}" if protocol["layers"] else ""
+    return f"Each fold chose its layer on its training rows{among}."
+
+
+def _score(record: dict[str, Any]) -> Iterator[str]:
+    protocol = record["protocol"]
+    over = "each subject's targets, and then over subjects" if protocol["aggregation"] == "subjects" else "all targets"
+    yield "The score is the correlation r between the predicted and the real responses on held-out rows."
+    yield f"It is averaged over folds. Then the median is taken over {over}."
+    if draws := protocol["resamples"]:
+        if _first_methods(record) or protocol["original"] or record["subjects"] < FEWEST_SUBJECTS:
+            yield f"Its interval comes from {draws:,} bootstrap draws."
+        else:
+            yield "Its interval is a t interval that adds two variances. One is the variance between subjects."
+            yield f"The other is the variance that subjects share, over {draws:,} bootstrap draws of the groups."

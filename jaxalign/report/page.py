@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import pandas as pd
@@ -13,15 +14,15 @@ from jaxalign.io.write import write_csv
 from jaxalign.report import sentences
 from jaxalign.report.amounts import amount_plots
 from jaxalign.report.citations import citations
+from jaxalign.report.folder_tables import FIGURES, PAGE, PANEL, Tables, load_tables
 from jaxalign.report.initialisation import study_plots
 from jaxalign.report.layers import every_model, series_plots
 from jaxalign.report.losses import loss_plots
 from jaxalign.report.methods import methods
-from jaxalign.report.prediction import prediction_plots
+from jaxalign.report.perplexity import perplexity_plots
 from jaxalign.report.style import benchmark_label
-from jaxalign.report.tables import FIGURES, PAGE, PANEL, Tables, load_tables
 
-_KINDS_OF_PLOT = (amount_plots, series_plots, prediction_plots, loss_plots, study_plots)
+_KINDS_OF_PLOT = (amount_plots, series_plots, perplexity_plots, loss_plots, study_plots)
 _FORMATS = ("pdf", "png", "csv")
 # The figures that an earlier config may have left, and that would otherwise pass for this one's.
 _STEMS = ("score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*")
@@ -30,10 +31,10 @@ _STEMS = ("score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*"
 @dataclasses.dataclass(frozen=True)
 class Report:
     page: Path
-    answers: list[tuple[str, str]]  # what each is about, and its sentence
+    answers: list[tuple[str, str]]  # each after what it is about
 
     def summary(self) -> str:
-        return "".join(f"\n{subject}\n  {sentence}\n" for subject, sentence in self.answers) + f"\nWrote {self.page}"
+        return "".join(f"\n{question}\n  {answer}\n" for question, answer in self.answers) + f"\nWrote {self.page}"
 
 
 def write_report(folder: str | Path) -> Report:
@@ -49,7 +50,7 @@ def write_report(folder: str | Path) -> Report:
             stale.unlink()
 
     rows = tables.answers.sort_values("experiment", kind="stable").itertuples()
-    report = Report(folder / PAGE, [(sentences.subject(row), sentences.sentence(row)) for row in rows])
+    report = Report(folder / PAGE, [(sentences.question(row), sentences.answer(row)) for row in rows])
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -91,9 +92,10 @@ def _headlines(tables: Tables) -> pd.DataFrame:
     baselines = baselines.assign(model="baseline: " + baselines["name"])
     table = table.reindex([*table.index, *dict.fromkeys(baselines["model"])])
     for (benchmark, protocol), rows in pd.concat([tables.scores[tables.scores["headline"]], baselines]).groupby(PANEL):
-        cells = {
-            row.model: f"{row.r:.3f}" + f" ({row.r_low:.3f} to {row.r_high:.3f})" * pd.notna(row.r_low)
-            for row in rows.dropna(subset="r").itertuples()
-        }
+        cells = {row.model: _cell(row) for row in rows.dropna(subset="r").itertuples()}
         table[f"r: {benchmark_label(benchmark, rows['simulated'].any())}, {protocol}"] = pd.Series(cells, dtype=str)
     return table.fillna("n/a")
+
+
+def _cell(row: Any) -> str:
+    return f"{row.r:.3f} ({row.r_low:.3f} to {row.r_high:.3f})" if pd.notna(row.r_low) else f"{row.r:.3f}"

@@ -1,66 +1,84 @@
 """A row of `answers.csv` in words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jaxalign.report.style import amount, benchmark_label
 
-_NO_ANSWER = {
-    "incomplete": "some of the models have no score yet",
-    "undefined": "a model's features are the same for every row, so it has no score",
-    "no intervals": "this protocol has no intervals by which to tell a model from the baselines",
+_WHY_NO_ANSWER = {
+    "incomplete": "Some of the models have no score yet.",
+    "undefined": "One model has no score, because its features are the same for every row.",
+    "no intervals": "This protocol has no intervals, so it cannot tell a model from the baselines.",
+    "baselines not beaten": "Even the best model does not reliably beat the baselines.",
+    "untrained not beaten": "Even the best model does not reliably beat the untrained models.",
 }
-_RIVALS = {"baselines not beaten": "the baselines", "untrained not beaten": "the untrained models"}
 
 
 def listed(items: Iterable[object]) -> str:
+    """As in "a, b and c", without repeats."""
     *most, last = map(str, dict.fromkeys(items))
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def sampled(subjects: int, seeds: int) -> str:
-    """What an interval is over, and what it leaves out for want of more than one."""
-    over = listed([*["subjects"] * int(subjects > 1), "groups", *["seeds"] * int(seeds > 1)])
-    single = [f"one {noun}" for noun, count in (("subject", subjects), ("seed", seeds)) if count == 1]
-    return f"{over}, for {listed(single)}" if single else over
-
-
-def subject(row: Any) -> str:
+def question(row: Any) -> str:
     predictor = ", by surprisal" if row.predictor == "surprisal" else ""
     benchmark = benchmark_label(row.benchmark, row.simulated)
     return f"Experiment {row.experiment}, {row.series} on {benchmark}, {row.protocol}{predictor}"
 
 
-def sentence(row: Any) -> str:
-    leak = f" Beware: {row.test_rows_trained_on:.0%} of this protocol's test rows are also its training rows."
-    return _verdict(row) + leak * bool(row.test_rows_trained_on)
+def answer(row: Any) -> str:
+    sentences = list(_no_answer(row) if row.verdict in _WHY_NO_ANSWER else _amount_needed(row))
+    if row.test_rows_trained_on:
+        sentences.append(f"Beware: {row.test_rows_trained_on:.0%} of this protocol's test rows are also training rows.")
+    return " ".join(sentences)
 
 
-def _verdict(row: Any) -> str:
-    if row.verdict in _NO_ANSWER:
-        return f"These data give no answer: {_NO_ANSWER[row.verdict]}."
+def _no_answer(row: Any) -> Iterator[str]:
+    yield f"These data give no answer. {_WHY_NO_ANSWER[row.verdict]}"
+    if row.verdict.endswith("not beaten"):
+        yield _best(row)
+        if row.candidates > 1:
+            yield f"The best was picked from {row.candidates:.0f} candidates, so the test is stricter than 95%."
 
-    def words(count: float) -> str:
-        return amount(count) if math.isfinite(count) else f"more than {amount(row.most_tried)}"
 
-    unit = "words" if row.experiment == 1 else "words seen"
-    best = f"{amount(row.best_words)} {unit}" if math.isfinite(row.best_words) else row.reference
-    gain = f"{row.measure} {row.best_gain:.3f}, 95% interval {row.best_gain_low:.3f} to {row.best_gain_high:.3f}"
-    if row.verdict in _RIVALS:
-        return (
-            f"These data give no answer: the best model ({best}; {gain}) does not reliably beat "
-            f"{_RIVALS[row.verdict]}, allowing for its being the best of {row.candidates:.0f}."
-        )
-
-    close = f"the gain over the baselines within {100 * row.margin:g}% of the best ({best}: {gain})"
-    low, high = words(row.words_low), words(row.words_high)
-    spread = f"95% range over {sampled(row.subjects, row.seeds)}: {low if low == high else f'{low} to {high}'}"
+def _amount_needed(row: Any) -> Iterator[str]:
+    close = f"whose gain over the baselines is within {100 * row.margin:g}% of the best model's"
     if row.verdict == "not reached":
-        return f"No amount tried, up to {amount(row.most_tried)} {unit} ({spread}), brings {close}."
-    edge = ""
+        yield f"{_training(row, row.most_tried)} was not enough. We tried no amount {close}."
+    else:
+        yield f"{_training(row, row.words)} was enough. It is the smallest amount we tried {close}."
+    yield _best(row)
+    yield from _uncertainty(row)
     if row.words == row.fewest_tried:
-        edge = " Nothing smaller was tried, so less may do."
+        yield "We tried nothing smaller, so less may be enough."
     elif row.words == row.best_words == row.most_tried:
-        edge = " Nothing larger was tried, so more may do better."
-    return f"{amount(row.words)} {unit} ({spread}) is the least tried that brings {close}.{edge}"
+        yield "We tried nothing larger, so more may do better."
+
+
+def _training(row: Any, words: float) -> str:
+    return f"A corpus of {amount(words)} words" if row.experiment == 1 else f"Seeing {amount(words)} words in training"
+
+
+def _best(row: Any) -> str:
+    if not math.isfinite(row.best_words):
+        which = f"is the reference, {row.reference}"
+    elif row.experiment == 1:
+        which = f"was trained on {amount(row.best_words)} words"
+    else:
+        which = f"had seen {amount(row.best_words)} words"
+    interval = f"95% interval {row.best_gain_low:.3f} to {row.best_gain_high:.3f}"
+    return f"The best model {which}. Its gain is a {row.measure} of {row.best_gain:.3f} ({interval})."
+
+
+def _uncertainty(row: Any) -> Iterator[str]:
+    low, high = (
+        amount(words) if math.isfinite(words) else f"more than {amount(row.most_tried)}"
+        for words in (row.words_low, row.words_high)
+    )
+    counts = {"subject": row.subjects, "seed": row.seeds}
+    varied = listed(["groups of stimuli", *(f"{noun}s" for noun, count in counts.items() if count > 1)])
+    spread = f"stays at {low}" if low == high else f"could be from {low} to {high}"
+    yield f"Allowing for differences between {varied}, the amount needed {spread} words (95% range)."
+    if single := [f"one {noun}" for noun, count in counts.items() if count == 1]:
+        yield f"This holds for {listed(single)} only."

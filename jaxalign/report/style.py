@@ -19,8 +19,10 @@ _TITLE_WIDTH = 52  # in characters
 def amount(words: float) -> str:
     """Three figures at most: 10.2k, 100M."""
     rounded = float(f"{words:.3g}")
-    size, unit = next(pair for pair in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"), (0, "")) if rounded >= pair[0])
-    return f"{rounded / max(size, 1):g}{unit}"
+    for size, unit in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if rounded >= size:
+            return f"{rounded / size:g}{unit}"
+    return f"{rounded:g}"
 
 
 def benchmark_label(name: str, simulated: bool) -> str:

@@ -16,27 +16,31 @@ def format_result(result: Result) -> str:
     lines = [f"{result.model} on {result.benchmark} ({sizes}{simulated}), {result.protocol} protocol"]
     frame = result.to_frame()
     width = frame["name"].str.len().max()
-    intervals, shares = (bool(frame[name].notna().any()) for name in ("r_low", "normalised"))
-    lines.append(
-        f"  {'':<{width}}  {result.metric[:3]:>6}" + f"  {'95% interval':^16}" * intervals + "  normalised" * shares
-    )
+    interval, normalised = (frame[name].notna().any() for name in ("r_low", "normalised"))
+
+    def line(name: str, r: str, bounds: str, share: str) -> str:
+        text = f"  {name:<{width}}  {r:>6}"
+        text += f"  {bounds:^16}" if interval else ""
+        return f"{text}  {share:>10}" if normalised else text
+
+    lines.append(line("", result.metric[:3], "95% interval", "normalised"))
     for row in frame.itertuples():
         value = "n/a" if math.isnan(row.r) else f"{row.r:.3f}"
-        bounds = " " * 18 * intervals if math.isnan(row.r_low) else f"  {row.r_low:6.3f} to {row.r_high:6.3f}"
-        bounds += " " * 12 * shares if math.isnan(row.normalised) else f"  {row.normalised:10.3f}"
+        bounds = "" if math.isnan(row.r_low) else f"{row.r_low:6.3f} to {row.r_high:6.3f}"
+        share = "" if math.isnan(row.normalised) else f"{row.normalised:.3f}"
         remark = "  headline" if row.headline else "  baseline" if row.kind == "baseline" else ""
         if row.kind == "nested":
             chosen = sorted({fold["layer"] for fold in result.folds if fold["kind"] == "nested"})
             remark += f" (layers chosen on training rows: {', '.join(map(str, chosen))})"
-        lines.append(f"  {row.name:<{width}}  {value:>6}{bounds}{remark}")
-    lines += [f"  {line}" for line in (*_statistics(result), *record["notes"])]
+        lines.append(line(row.name, value, bounds, share) + remark)
+    lines += [f"  {note}" for note in (*_statistics(result), *record["notes"])]
     if frame["r"].isna().any():
         lines.append("  n/a: the features are the same for every row, so there is nothing to correlate.")
     if record["responses_outside_limits"]:
         lines.append(f"  {_count(record['responses_outside_limits'], 'time')} outside 100 to 3,000 ms left out.")
     if record["unscored_subjects"]:
         lines.append(f"  {_count(record['unscored_subjects'], 'subject')} left out: excluded, or too few responses.")
-    return "\n".join(line.rstrip() for line in lines)
+    return "\n".join(map(str.rstrip, lines))
 
 
 def _statistics(result: Result) -> list[str]:
@@ -44,7 +48,7 @@ def _statistics(result: Result) -> list[str]:
     for gain in result.gain_frame().itertuples():
         added = "The nested layer" if gain.added == "nested" else "Surprisal"
         if math.isnan(gain.gain):
-            lines.append(f"{added} beyond {gain.baseline}: n/a, as the baseline leaves nothing of it or of the folds.")
+            lines.append(f"{added} beyond {gain.baseline}: n/a. The baseline explains all of it, or of the test rows.")
         else:
             bounds = "" if math.isnan(gain.gain_low) else f" ({gain.gain_low:.3f} to {gain.gain_high:.3f})"
             lines.append(f"{added} beyond {gain.baseline}: {gain.measure} = {gain.gain:.3f}{bounds}.")
@@ -59,9 +63,8 @@ def _statistics(result: Result) -> list[str]:
     elif ceiling["method"]:
         lines.append(f"No ceiling: {ceiling['method']}.")
     if ceiling.get("lower_bound") is not None:
-        lines.append(
-            f"The ceiling is at least about {ceiling['lower_bound']:.3f} (extrapolated), which normalises nothing."
-        )
+        bound = ceiling["lower_bound"]
+        lines.append(f"The ceiling is at least about {bound:.3f} (extrapolated), which normalises nothing.")
     if tested := int((~np.isnan(result.p)).sum()):
         lines.append(
             f"Of {_count(tested, 'target')}, {(result.p <= 0.05).sum():,} with p <= 0.05 and "
@@ -75,7 +78,7 @@ def _statistics(result: Result) -> list[str]:
 
 def format_shares(shares: Shares) -> str:
     means = shares.to_frame().groupby("space", sort=False)["r"].mean()
-    simulated = " (SIMULATED responses)" * shares.benchmark.simulated
+    simulated = " (SIMULATED responses)" if shares.benchmark.simulated else ""
     lines = [f"Shares of held-out r on {shares.benchmark.name}{simulated}, as means over targets and then subjects"]
     return "\n".join(lines + [f"  {space:<{means.index.str.len().max()}}  {r:6.3f}" for space, r in means.items()])
 
@@ -91,8 +94,8 @@ def format_comparisons(comparisons: pd.DataFrame) -> str:
         for row in rows.itertuples():
             line = f"  {row.model}: {row.difference:+.3f} ({row.low:.3f} to {row.high:.3f}), p = {row.p:.3f}"
             if row.margin is not None:
-                verdict = "within" if row.equivalent else "not worse by" if row.not_worse else "not shown to be within"
-                line += f"; {verdict} the margin of {row.margin:.3g}"
+                verdict = "not worse by more than" if row.not_worse else "not shown to be within"
+                line += f"; {'within' if row.equivalent else verdict} the margin of {row.margin:.3g}"
             lines.append(line)
     return "\n".join(lines)
 

@@ -13,8 +13,7 @@ import pandas as pd
 import pytest
 
 import jaxalign
-from jaxalign.benchmarks.folder import load_results
-from jaxalign.benchmarks.maps import maps_folder
+from jaxalign.benchmarks.folder import load_results, maps_folder
 from jaxalign.files import atomic
 from jaxalign.scoring.identity import Entry, Names, identity, label, panel_key, variant_name
 
@@ -26,7 +25,7 @@ LABELS = list(Names._fields)
 def score(command, tmp_path, monkeypatch):
     """Simulated responses, of which f.npy and g.npy predict some."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxalign.report.layers.plot_layers", lambda *_: None)
+    monkeypatch.setattr("jaxalign.report.plot_layers", lambda *_: None)
     random = np.random.default_rng(0)
     features = random.normal(size=(60, 3))
     table = pd.DataFrame(

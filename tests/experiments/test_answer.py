@@ -1,13 +1,10 @@
 """The answer's rule and its uncertainty, on gains whose truth is known."""
 
-import types
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from jaxalign.experiments.answer import find_answer
-from jaxalign.report.sentences import sentence
 from jaxalign.scoring.statistics.estimates import Estimate
 
 
@@ -15,35 +12,27 @@ def gain(value, error=0.001, seed=0, draws=4000):
     return Estimate(value, value + error * np.random.default_rng([seed, round(abs(value) * 1e6)]).normal(size=draws))
 
 
-def ask(values, untrained=0.0, reference=None, error=0.001, **setting):
-    setting = {"seeds": 3, "subjects": 9, "test_rows_trained_on": 0} | setting
+def ask(values, untrained=0.0, reference=None, error=0.001):
     by_words = {10 ** (6 + index): gain(value, error, index) for index, value in enumerate(values)}
-    row = find_answer(by_words, [gain(untrained, error, 9)], reference and gain(reference, error, 8), margin=0.1)
-    return row, sentence(types.SimpleNamespace(**row, experiment=1, reference="gpt2", measure="partial r", **setting))
+    return find_answer(by_words, [gain(untrained, error, 9)], reference and gain(reference, error, 8), margin=0.1)
 
 
 @pytest.mark.parametrize(
-    ("values", "options", "verdict", "words", "said"),
+    ("values", "options", "verdict", "words", "best"),
     [
-        (
-            [0.02, 0.17, 0.19, 0.2],
-            {},
-            "answered",
-            1e8,
-            "100M words (95% range over subjects, groups and seeds: 100M) is",
-        ),
-        ([0.02, 0.2], {"seeds": 1, "subjects": 1}, "answered", 1e7, "over groups, for one subject and one seed: 10M"),
-        ([0.02, 0.2], {"test_rows_trained_on": 0.94}, "answered", 1e7, "94% of this protocol's test rows are also"),
-        ([0.2, 0.1, 0.21], {}, "answered", 1e6, "so less may do"),
-        ([0.02, 0.1, 0.2], {}, "answered", 1e8, "so more may do better"),
-        ([0.02, 0.19, 0.2], {"reference": 0.3}, "not reached", np.inf, "No amount tried, up to 100M words"),
-        ([-0.02, 0.001, 0.0], {}, "baselines not beaten", None, "no answer"),
-        ([0.02, 0.1, 0.2], {"untrained": 0.1995}, "untrained not beaten", None, "beat the untrained models"),
+        ([0.02, 0.17, 0.19, 0.2], {}, "answered", 1e8, 1e9),
+        ([0.2, 0.1, 0.21], {}, "answered", 1e6, 1e8),
+        ([0.02, 0.2, 0.1], {}, "answered", 1e7, 1e7),
+        ([0.02, 0.19, 0.2], {"reference": 0.3}, "not reached", np.inf, np.inf),
+        ([-0.02, 0.001, 0.0], {}, "baselines not beaten", None, 1e7),
+        ([0.02, 0.1, 0.2], {"untrained": 0.1995}, "untrained not beaten", None, 1e8),
     ],
 )
-def test_verdicts(values, options, verdict, words, said):
-    row, text = ask(values, **options)
-    assert (row["verdict"], row.get("words")) == (verdict, words) and said in text
+def test_verdicts(values, options, verdict, words, best):
+    row = ask(values, **options)
+    assert (row["verdict"], row.get("words"), row["best_words"]) == (verdict, words, best)
+    assert (row["fewest_tried"], row["most_tried"]) == (1e6, 10 ** (5 + len(values)))
+    assert row["candidates"] == len(values) + ("reference" in options)
 
 
 def test_no_answer_without_a_score_or_without_draws():
@@ -52,11 +41,11 @@ def test_no_answer_without_a_score_or_without_draws():
 
 
 def test_the_share_of_draws_is_the_chance_of_clearing_the_margin():
-    row, text = ask([0.0, 0.185, 0.2], error=0.005)
+    row = ask([0.0, 0.185, 0.2], error=0.005)
     # 10M words suffice when their gain exceeds nine tenths of the best.
     chance = stats.norm.cdf((0.185 - 0.18) / (0.005 * np.hypot(1, 0.9)))
     assert row["share_of_draws"] == pytest.approx(chance, abs=0.025)
-    assert (row["words"], row["words_low"], row["words_high"]) == (1e7, 1e7, 1e8) and "10M to 100M" in text
+    assert (row["words"], row["words_low"], row["words_high"]) == (1e7, 1e7, 1e8)
 
 
 def test_picking_the_best_of_useless_models_seldom_gives_an_answer():

@@ -3,7 +3,7 @@
 import pytest
 
 from jaxalign.experiments.config_files import load_experiment
-from jaxalign.experiments.design import make_design
+from jaxalign.experiments.roster import make_roster
 from jaxalign.training.config import CONFIGS
 from tests.experiments import small
 
@@ -11,20 +11,20 @@ from tests.experiments import small
 @pytest.mark.parametrize("file", sorted((CONFIGS / "experiment").glob("*.toml")), ids=lambda file: file.stem)
 def test_every_named_config_has_both_untrained_models_for_each_series(file):
     config = load_experiment(file.stem)
-    untrained = [place.series for place in make_design(config).places if place.role == "untrained"]
+    untrained = [place.series for place in make_roster(config).places if place.role == "untrained"]
     assert untrained == [name for name in (*config.train, *config.checkpoints) for _ in range(2)]
 
 
 def test_the_papers_models():
     paper = load_experiment("paper")
-    design = make_design(paper)
+    roster = make_roster(paper)
     assert [each.name for each in paper.protocols] == ["hosseini2022", "grouped"]
-    assert {run.words: run.config.batch for run in design.runs} == {10**6: 128, 10**7: 128, 10**8: 192, 10**9: 256}
-    sources = {model.source for model in design.models}
+    assert {run.words: run.config.batch for run in roster.runs} == {10**6: 128, 10**7: 128, 10**8: 192, 10**9: 256}
+    sources = {model.source for model in roster.models}
     assert {f"stanford-crfm/caprica-gpt2-small-x81@checkpoint-{4 * 10**power}" for power in range(1, 6)} <= sources
     assert {"nyu-mll/roberta-base-100M-1", "openai-community/gpt2", "FacebookAI/roberta-base"} <= sources
     assert load_experiment("experiment2-2024").checkpoints["Stanford"].steps == [2 * 10**power for power in range(1, 6)]
-    roberta = make_design(load_experiment("experiment1-roberta")).runs
+    roberta = make_roster(load_experiment("experiment1-roberta")).runs
     assert [(run.config.family, run.config.depth) for run in roberta] == [
         ("roberta", depth) for depth in (6, 12, 12, 12)
     ]
@@ -33,8 +33,8 @@ def test_the_papers_models():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("margins = 0.2", "margins: no such setting"),
-        ("margin = 10", "margin: Input should be less than 1"),
+        ("margins = 0.2", "did you mean 'margin'"),
+        ("margin = 10", "margin must be less than 1"),
         ("train.mine.seed = [1]", "train.mine.seed: no such setting"),
         ("train.mine.seeds = [1, 1]", "1 is listed twice"),
         ("train.mine.settings.dept = 2", "did you mean 'depth'"),

@@ -114,7 +114,9 @@ def test_in_the_quickstart_more_text_gives_a_lower_perplexity_and_a_higher_score
     fewer += "\nprotocols = [{ name = 'grouped', resamples = 250, ceiling = false }]"
     config = small.extend("quickstart", tmp_path / "quickstart.toml", "" if FULL else fewer)
     result = command("experiment", f"--config={config}", f"--out={tmp_path / 'out'}", "--noprogress")
-    assert result.returncode == 0 and "simulated responses" in result.stdout and " 20k words (95%" in result.stdout
+    assert (
+        result.returncode == 0 and "simulated responses" in result.stdout and "of 20k words was enough" in result.stdout
+    )
     models, scores = (pd.read_csv(tmp_path / "out" / f"{name}.csv") for name in ("models", "scores"))
     models = models.merge(scores.query("headline"), on="model")
     assert models.query("role == 'untrained'")["r"].max() < 0.1

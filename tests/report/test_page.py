@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 from jaxalign.cli.main import main
-from jaxalign.report.prediction import prediction_plots
-from jaxalign.report.tables import load_tables
+from jaxalign.report.folder_tables import load_tables
+from jaxalign.report.perplexity import perplexity_plots
 
 NAME = "=<script>alert(1)</script> $x^$"
 
@@ -47,7 +47,7 @@ def test_every_figure_comes_in_three_forms_with_the_tables_numbers(reported):
 def test_models_with_different_tokenizers_are_placed_by_bits_per_byte(reported):
     tables = load_tables(reported)
     tables.models.loc[0, "tokenizer"] = "another"
-    (plot,) = prediction_plots(tables)
+    (plot,) = perplexity_plots(tables)
     assert plot.heading == "Score against bits per byte" and set(plot.numbers["value"]) <= set(
         tables.models["bits_per_byte"]
     )

@@ -31,6 +31,11 @@ class ModelSpec:
     variant: str | None = None  # of an untrained model, whose `source` or `run` gives its shape and tokenizer
 
     @property
+    def load_name(self) -> str:
+        """For `load_model`, if there is a `source`."""
+        return f"untrained-{self.variant}:{self.source}" if self.variant else str(self.source)
+
+    @property
     def needs_training(self) -> bool:
         return self.run is not None and self.variant is None
 
@@ -49,7 +54,9 @@ class Place:
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class Roster:
+    """Every model of an experiment."""
+
     places: list[Place]
 
     @property
@@ -64,10 +71,10 @@ class Design:
         return any(place.role == "study" and place.model == model for place in self.places)
 
 
-def make_design(config: ExperimentConfig) -> Design:
+def make_roster(config: ExperimentConfig) -> Roster:
     places = [place for name, series in config.train.items() for place in _trained(config, name, series)]
     places += [place for name, series in config.checkpoints.items() for place in _published(config, name, series)]
-    return Design(places)
+    return Roster(places)
 
 
 def _trained(config: ExperimentConfig, name: str, series: Trained) -> Iterator[Place]:

@@ -13,7 +13,7 @@ from jaxalign.scoring.identity import Entry, Names, label
 
 FORMAT_VERSION = 2
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"
-PANEL = ["benchmark", "protocol"]
+PANEL = ["benchmark", "protocol"]  # a figure has a panel for each pair of these
 
 _CURVE = "experiment series benchmark protocol simulated test_rows_trained_on"
 TABLES = {
@@ -52,6 +52,10 @@ class Tables:
         benchmarks, protocols = ([each["name"] for each in self.manifest["config"][f"{key}s"]] for key in PANEL)
         return [(one, other) for one in benchmarks for other in protocols if (one, other) in present]
 
+    def series(self) -> list[str]:
+        """In the config's order, which gives each its colour."""
+        return list(dict.fromkeys(self.models["series"]))
+
     def placed_scores(self) -> pd.DataFrame:
         """The scores that the config asks for, with each model's place in the experiment."""
         return self.models.merge(self.scores.merge(pd.DataFrame(self.panels(), columns=PANEL)), on="model")
@@ -59,6 +63,11 @@ class Tables:
     def record_of(self, panel: tuple[str, str]) -> dict[str, Any]:
         """One that stands for all models of a benchmark and protocol, since they were scored alike."""
         return next(record for names, record in self.records.items() if names[1:] == panel)
+
+
+def within(frame: pd.DataFrame, panel: tuple[str, str]) -> pd.DataFrame:
+    """The rows of one benchmark and protocol."""
+    return frame[(frame["benchmark"] == panel[0]) & (frame["protocol"] == panel[1])]
 
 
 def load_tables(folder: Path) -> Tables:

@@ -9,32 +9,33 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from jaxalign.io.figures import Plot, look, shorten
+from jaxalign.report.folder_tables import PANEL, Tables
 from jaxalign.report.style import panel_title
-from jaxalign.report.tables import PANEL, Tables
 
 _FEWEST = 3  # models for a correlation
 _STYLE_OF: dict[str, dict] = {"trained": {}, "untrained": {"mfc": "white"}, "reference": {"marker": "*", "ms": 10}}
 
 
-def prediction_plots(tables: Tables) -> Iterator[Plot]:
-    order = list(dict.fromkeys(tables.models["series"]))
+def perplexity_plots(tables: Tables) -> Iterator[Plot]:
+    order = tables.series()
     scores = tables.placed_scores().dropna(subset=["perplexity", "r"])
     scores = scores[scores["headline"] & (scores["role"] != "study")]
     # A checkpoint may be both a run's best and a milestone, and a reference may serve several series.
     scores = scores.drop_duplicates([*PANEL, "perplexity", "r"])
     for masked, rows in scores.groupby("masked"):
         by_bytes = rows["tokenizer"].nunique() > 1
-        measure = "pseudo-" * bool(masked) + ("bits per byte" if by_bytes else "perplexity")
+        measure = ("pseudo-" if masked else "") + ("bits per byte" if by_bytes else "perplexity")
         rows = rows.assign(measure=measure, value=rows["bits_per_byte" if by_bytes else "perplexity"])
         groups = {panel: _with_correlations(own, by_bytes) for panel, own in rows.groupby(PANEL)}
         columns = ["model", "series", "role", *PANEL, "simulated", "measure", "value", "r", "r_low", "r_high"]
+        caption = f"A mark for each {'masked' if masked else 'causal'} model. "
+        if by_bytes:
+            caption += "Their tokenizers differ, so their perplexities cannot be compared. "
         yield Plot(
-            "score-by-perplexity" + "-masked" * bool(masked),
+            "score-by-perplexity-masked" if masked else "score-by-perplexity",
             f"Score against {measure}",
-            f"A mark for each {'masked' if masked else 'causal'} model. "
-            + "Their tokenizers differ, so their perplexities cannot be compared. " * by_bytes
-            + f"The correlations are Pearson's, of the score with {'' if by_bytes else 'log '}{measure}. They have no "
-            "p-value, because the models share their training text and are not independent.",
+            f"{caption}The correlations are Pearson's, of the score with {'' if by_bytes else 'log '}{measure}. They "
+            "have no p-value, because the models share their training text and are not independent.",
             pd.concat(groups.values())[[*columns, "correlation", "correlation_trained"]],
             [functools.partial(_draw, groups[panel], order, by_bytes) for panel in tables.panels() if panel in groups],
         )
@@ -68,5 +69,5 @@ def _draw(rows: pd.DataFrame, order: list[str], by_bytes: bool, axes: Axes) -> N
         narrow = rows["value"].max() < 100 * rows["value"].min()
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-    title = panel_title(rows) + f"\ncorrelation {', '.join(stated)}" * bool(stated)
+    title = f"{panel_title(rows)}\ncorrelation {', '.join(stated)}" if stated else panel_title(rows)
     axes.set(xlabel=f"{first['measure'].capitalize()} (lower is better)", ylabel="Held-out r", title=title)

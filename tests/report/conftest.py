@@ -1,0 +1,2 @@
+from tests.experiments.conftest import config as config
+from tests.experiments.conftest import finished as finished
