@@ -76,6 +76,7 @@ def drawing(width: float, height: float, *paths: Path) -> Iterator[Figure]:
             with atomic(path) as draft:
                 # Without a date, the same tables give the same file.
                 figure.savefig(draft, dpi=200, metadata={"CreationDate": None})
+            figure.set_layout_engine("none")  # laying out is as slow as drawing, and once is enough
 
 
 def shorten(name: str, most: int = 48) -> str:

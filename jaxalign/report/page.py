@@ -73,7 +73,7 @@ def write_report(folder: str | Path) -> Report:
 def _save(plot: Plot, folder: Path) -> str:
     """Returns the PNG in base 64."""
     pdf, png, csv = (folder / f"{plot.name}.{form}" for form in _FORMATS)
-    plot.save(pdf, png)
+    plot.save(png, pdf)
     whole = [column for column in ("experiment", "words", "seeds") if column in plot.numbers]
     write_csv(plot.numbers.astype(dict.fromkeys(whole, "Int64")), csv)
     return base64.b64encode(png.read_bytes()).decode()

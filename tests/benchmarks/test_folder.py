@@ -16,6 +16,7 @@ import jaxalign
 from jaxalign.benchmarks.folder import load_results, maps_folder
 from jaxalign.files import atomic
 from jaxalign.scoring.identity import Entry, Names, identity, label, panel_key, variant_name
+from tests.experiments.test_paper import unrendered as unrendered
 
 FIRST_RELEASE = Path(__file__).with_name("folder_0.1")
 LABELS = list(Names._fields)
@@ -91,17 +92,16 @@ def test_reruns_add_up_to_one_result(score):
         np.testing.assert_array_equal(result.p, first.p)
 
 
-def test_each_variant_has_its_own_methods(score, command):
-    score("--per_target")
-    assert command("report", "out").returncode == 0
+def test_each_variant_has_its_own_methods(score, command, unrendered):
+    score("--headline_layer=1")
     score()
     assert command("report", "out").returncode == 0
     paragraphs = [line for line in Path("out/report.html").read_text("utf-8").splitlines() if "The score is" in line]
-    assert [("per_target=True:" in each, "per-target ridge" in each) for each in paragraphs] == [(0, 0), (1, 1)]
+    assert [("headline_layer=1:" in each, "in advance (1)" in each) for each in paragraphs] == [(0, 0), (1, 1)]
     assert all("partial r" in each for each in paragraphs)
 
 
-def test_a_folder_of_the_first_release_opens_and_is_kept(score, command):
+def test_a_folder_of_the_first_release_opens_and_is_kept(score, command, unrendered):
     """It holds f.npy and g.npy on one column of a simulated my.csv, and h.npy on another."""
     shutil.copytree(FIRST_RELEASE, "out")
     before = headlines()

@@ -131,7 +131,8 @@ def test_two_workers_split_the_work(config, finished, tmp_path):
 def test_two_hosts_of_two_devices_train_together_and_share_the_scoring(config, finished, copy, tmp_path):
     shutil.rmtree(next(copy.glob("runs/gpt2-500-*")))
     for file in copy.glob("steps/*/*.json"):
-        file.unlink()
+        if "perplexity" in file.read_text():
+            file.unlink()
     with socket.create_server(("127.0.0.1", 0)) as server:
         coordinator = f"127.0.0.1:{server.getsockname()[1]}"
     hosts = [small.start(config, copy, tmp_path / "log", host=(coordinator, index)) for index in (0, 1)]
