@@ -1,10 +1,12 @@
 from .comparisons import compare_folder as compare_folder
+from .designs import prepare_all as prepare_all
 from .fitting import write_encoder as write_encoder
 from .fitting import write_shares as write_shares
 from .folder import add_comparisons as add_comparisons
 from .folder import load_results as load_results
 from .predictions import write_predictions as write_predictions
 from .prefetch import fetch_all as fetch_all
+from .score_models import score_all as score_all
 from .text_files import check_output as check_output
 from .text_files import read_rows as read_rows
 from .text_files import write_features as write_features

@@ -1,44 +1,34 @@
 from pathlib import Path
 
-from absl import flags
-
+from jaxalign import benchmarks, report
 from jaxalign.cli import data, shared
+from jaxalign.cli.flag_set import Flags
 
 _PROTOCOLS = "grouped, rsa, cka, cka-debiased, hosseini2022, brainscore or brainscore-shuffle. May be a list."
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     data.define(values)
     data.define_per_target(values)
     data.define_test_groups(values)
-    flags.DEFINE_list("protocol", "grouped", _PROTOCOLS, flag_values=values)
-    flags.DEFINE_string("out", None, "The folder for the tables and the figure.", required=True, flag_values=values)
-    flags.DEFINE_string("language", "en", "Of the word frequencies in the reading-time baseline.", flag_values=values)
-    flags.DEFINE_integer("headline_layer", None, "The layer to report, in place of the protocol's.", flag_values=values)
-    flags.DEFINE_bool("ceiling", None, "Estimate a noise ceiling. Default: as the protocol says.", flag_values=values)
-    flags.DEFINE_bool("gains", True, "Fit what the model adds to the baselines.", flag_values=values)
-    flags.DEFINE_integer("permutations", 0, "For a p-value per target; 1000 is usual.", 0, flag_values=values)
+    values.add_list("protocol", _PROTOCOLS, default="grouped")
+    values.add_string("out", "The folder for the tables and the figure.", required=True)
+    values.add_string("language", "Of the word frequencies in the reading-time baseline.", default="en")
+    values.add_integer("headline_layer", "The layer to report, in place of the protocol's.")
+    values.add_switch("ceiling", "Estimate a noise ceiling. Default: as the protocol says.")
+    values.add_switch("gains", "Fit what the model adds to the baselines.", default=True)
+    values.add_integer("permutations", "For a p-value per target; 1000 is usual.", default=0, lower_bound=0)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     data.check(values)
     settings = "language", "headline_layer", "ceiling", "gains", "permutations", "per_target", "test_groups"
     changes = data.changes(values, *settings)
-
-    from jaxalign.benchmarks.designs import prepare_all
-
-    # All input is checked before JAX is imported.
-    plans = prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
-
-    from jaxalign.benchmarks.sweep import score_all
-    from jaxalign.report.layers import plot_layers
-    from jaxalign.report.terminal import format_result
-    from jaxalign.scoring.result import Result
-
-    def show(result: Result, maps: list[Path]) -> None:
-        print(format_result(result), *(f"  Maps are in {path.parent}" for path in maps[:1]), "", sep="\n", flush=True)
-
+    # All input is checked here, before JAX is imported.
+    designs = benchmarks.prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
     out, options = Path(values.out), shared.options(values, "cache", "progress")
-    scores = score_all(values.model, values.features, plans, out, changes=changes, on_result=show, **options)
-    plot_layers(scores, out / "layers.png")
+    scores = benchmarks.score_all(
+        values.model, values.features, designs, out, changes=changes, on_result=report.print_result, **options
+    )
+    report.plot_layers(scores, out / "layers.png")
     print(f"Wrote {out / 'scores.csv'}, with the details, the record and layers.png beside it.")

@@ -126,31 +126,22 @@ class BenchmarkEntry(Columns):
     table: str | None = None
 
 
-def _benchmark(entry: Any) -> Any:
-    entry = {"name": entry} if isinstance(entry, str) else entry
-    if not isinstance(entry, dict):
+def _benchmark(entry: Any) -> BenchmarkEntry:
+    if isinstance(entry, BenchmarkEntry):
         return entry
-    benchmark = BenchmarkEntry(**{"name": entry.get("table") or ""} | entry)
-    if not benchmark.name:
+    given = entry if isinstance(entry, dict) else {"name": entry}
+    if not given.get("name") and not given.get("table"):
         raise ValueError("a benchmark needs a name or a table")
-    return benchmark
+    return BenchmarkEntry(**{"name": given.get("table")} | given)
 
 
-def _protocol(entry: Any) -> Any:
-    entry = {"name": entry} if isinstance(entry, str) else entry
-    if isinstance(entry, dict):
-        _check_fields("protocol setting", entry, Protocol)
-        original = dataclasses.asdict(get_protocol(str(entry.get("name", "grouped"))))
-        # A published protocol's name must not stand over numbers that it would not give.
-        label = {"name": f"{original['name']} (modified)"} if entry.keys() - {"name"} else {}
-        return original | entry | label
-    return entry
-
-
-def _check_fields(kind: str, entry: dict[str, Any], holder: Any) -> None:
-    known = [field.name for field in dataclasses.fields(holder)]
-    for name in entry.keys() - known:
-        raise unknown(kind, name, known)
+def _protocol(entry: Any) -> Protocol:
+    if isinstance(entry, Protocol):
+        return entry
+    changes = dict(entry) if isinstance(entry, dict) else {"name": entry}
+    named = get_protocol(str(changes.pop("name", "grouped")))
+    # A published protocol's name must not stand over numbers that it would not give.
+    return dataclasses.replace(named, name=f"{named.name} (modified)", **changes) if changes else named
 
 
 class ExperimentConfig(_Table):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -34,7 +35,7 @@ _PROBE_SENTENCES = 200
 class Measure:
     kind: str  # "perplexity", "score" or "probe"
     label: str
-    key: str | None  # None in a dry run, if its data has yet to be downloaded
+    key: str | None = None  # None in a dry run, if its data has yet to be downloaded
     write: Callable[[LanguageModel, Path], None] | None = None
     benchmark: str = ""  # of a score, by the name that the config gives it
 
@@ -45,30 +46,27 @@ class Measure:
 
 def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[str] = frozenset()) -> list[Measure]:
     """Loads and checks all the data, but for the names in `absent`."""
-    measures = [Measure("perplexity", "perplexity", None)]
+    measures = [Measure("perplexity", "perplexity")]
     if config.perplexity.text not in absent:
         text, context = _perplexity_text(config.perplexity), config.perplexity.context
         write = functools.partial(_write_perplexity, text, context, progress)
         measures = [Measure("perplexity", "perplexity", key("perplexity", text, context), write)]
-    loaded = []
-    for entry in config.benchmarks:
-        benchmark = None if entry.name in absent else _load(entry, progress)
-        loaded += [benchmark] if benchmark else []
-        for protocol in config.protocols:
-            measure = Measure("score", f"{entry.name}, {protocol.name}", None, benchmark=entry.name)
-            if benchmark:
-                design = prepare(benchmark, protocol)
-                described = describe_data(design)
-                identity = key("score", panel_key(described), extras(described["protocol"]))
-                if twin := next((each for each in measures if each.key == identity), None):
-                    raise InputError(f"the benchmarks {twin.benchmark} and {entry.name} hold the same data")
-                measure = dataclasses.replace(measure, key=identity, write=functools.partial(_score, design, progress))
-            measures.append(measure)
+    loaded = {entry.name: _load(entry, progress) for entry in config.benchmarks if entry.name not in absent}
+    for entry, protocol in itertools.product(config.benchmarks, config.protocols):
+        identity, write_score = None, None
+        if entry.name in loaded:
+            design = prepare(loaded[entry.name], protocol)  # one for all models, since it keeps what depends on none
+            described = describe_data(design)
+            identity = key("score", panel_key(described), extras(described["protocol"]))
+            write_score = functools.partial(_score, design, progress)
+            if twins := [each.benchmark for each in measures if each.key == identity]:
+                raise InputError(f"the benchmarks {twins[0]} and {entry.name} hold the same data")
+        measures.append(Measure("score", f"{entry.name}, {protocol.name}", identity, write_score, entry.name))
     if config.initialisation:
-        sentences = _probe_sentences(loaded) if len(loaded) == len(config.benchmarks) else []
-        identity_of_probe = key("probe", sentences) if sentences else None
+        sentences = _probe_sentences(list(loaded.values())) if len(loaded) == len(config.benchmarks) else []
+        identity = key("probe", sentences) if sentences else None
         write = functools.partial(_write_probe, sentences)
-        measures.append(Measure("probe", "weights and activations", identity_of_probe, write))
+        measures.append(Measure("probe", "weights and activations", identity, write))
     return measures
 
 
@@ -95,7 +93,7 @@ def _probe_sentences(benchmarks: list[Benchmark]) -> list[str]:
     """Evenly spaced stimuli of the benchmark whose stimuli are longest."""
     longest = max(benchmarks, key=lambda each: np.mean([len(text.split()) for text in each.stimuli]))
     distinct = list(dict.fromkeys(text.strip() for text in longest.stimuli))
-    return distinct[:: -(-len(distinct) // _PROBE_SENTENCES)]
+    return distinct[:: math.ceil(len(distinct) / _PROBE_SENTENCES)]
 
 
 def _score(design: Design, progress: bool, model: LanguageModel, path: Path) -> None:

@@ -189,7 +189,7 @@ def _layer(protocol: dict[str, Any], scores: pd.DataFrame) -> str:
 def _score(record: dict[str, Any]) -> Iterator[str]:
     protocol = record["protocol"]
     over = "each subject's targets, and then over subjects" if protocol["aggregation"] == "subjects" else "all targets"
-    yield "The score is the correlation r between the predicted and the real responses on held-out rows."
+    yield "The score is the correlation r between the predicted and the observed responses on held-out rows."
     yield f"It is averaged over folds. Then the median is taken over {over}."
     if draws := protocol["resamples"]:
         if _first_methods(record) or protocol["original"] or record["subjects"] < FEWEST_SUBJECTS:

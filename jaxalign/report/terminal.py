@@ -1,12 +1,18 @@
 """Results, shares and comparisons, for the terminal."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jaxalign.analyses.banded import Shares
 from jaxalign.scoring.result import Result
+
+
+def print_result(result: Result, maps: list[Path]) -> None:
+    where = f"  Maps are in {maps[0].parent}\n" if maps else ""
+    print(f"{format_result(result)}\n{where}", flush=True)
 
 
 def format_result(result: Result) -> str:

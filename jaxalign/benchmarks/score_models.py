@@ -9,12 +9,12 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.folder import add_maps, add_result, file_of, prepare_folder, write_tables
+from jaxalign.benchmarks.folder import add_maps, add_result, file_of, holds_all, prepare_folder, write_tables
 from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import Source
-from jaxalign.scoring.identity import extras, most_extras, variant_name
+from jaxalign.scoring.identity import most_extras, variant_name
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.score import score_design
@@ -35,7 +35,8 @@ def score_all(
 
     `changes` are those that were made to their protocols. `on_result` is called even if a result cannot be saved.
     """
-    for name in models[0 if features else 1 :]:
+    # The very first source is checked by being loaded.
+    for name in models if features else models[1:]:
         check_model_name(name)
     for name, benchmark in itertools.product(features[1:], {design.benchmark for design in designs}):
         load_features(name, benchmark)
@@ -72,11 +73,11 @@ def _score(
     if stored is None:
         result = score_design(source, design, cache=cache, progress=progress)
         return dataclasses.replace(result, protocol=variant_name(design.protocol, changes))
-    wanted = most_extras(stored.record["protocol"], vars(design.protocol))
-    if cache and wanted == extras(stored.record["protocol"]):
+    if cache and holds_all(stored, vars(design.protocol)):
         # It has been asked for here, so an experiment that gathered it must not take it away.
         stored.record.pop("gathered", None)
         return stored
+    wanted = most_extras(stored.record["protocol"], vars(design.protocol))
     design = dataclasses.replace(design, protocol=dataclasses.replace(design.protocol, **wanted))
     result = score_design(source, design, cache=cache, progress=progress)
     return dataclasses.replace(result, benchmark=stored.benchmark, protocol=stored.protocol)
