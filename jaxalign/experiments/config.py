@@ -129,10 +129,10 @@ class BenchmarkEntry(Columns):
 def _benchmark(entry: Any) -> BenchmarkEntry:
     if isinstance(entry, BenchmarkEntry):
         return entry
-    given = entry if isinstance(entry, dict) else {"name": entry}
+    given: dict[str, Any] = entry if isinstance(entry, dict) else {"name": entry}
     if not given.get("name") and not given.get("table"):
         raise ValueError("a benchmark needs a name or a table")
-    return BenchmarkEntry(**{"name": given.get("table")} | given)
+    return BenchmarkEntry(**given | {"name": given.get("name") or given["table"]})
 
 
 def _protocol(entry: Any) -> Protocol:

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import jaxalign
-from jaxalign.benchmarks.folder import load_results, maps_folder
+from jaxalign.benchmarks.folder import load_results, maps_folder, replace_gathered
 from jaxalign.files import atomic
 from jaxalign.scoring.identity import Entry, Names, identity, label, panel_key, variant_name
 from tests.experiments.test_paper import unrendered as unrendered
@@ -90,6 +90,16 @@ def test_reruns_add_up_to_one_result(score):
         (result,) = load_results("out")
         assert result.gains and result.protocol == "grouped" and np.isfinite(result.p).all()
         np.testing.assert_array_equal(result.p, first.p)
+
+
+def test_an_experiment_takes_away_only_its_own_copies_and_keeps_the_fuller_result(score):
+    score("--permutations=19", "--nogains")
+    score("--features=f.npy,g.npy", "--nogains", "--out=steps")
+    copies = [dataclasses.replace(each, record=each.record | {"gathered": True}) for each in load_results("steps")]
+    for gathered, models in ((copies, ["f.npy", "g.npy"]), ([], ["f.npy"])):
+        replace_gathered(Path("out"), gathered)
+        results = load_results("out")
+        assert [each.model for each in results] == models and np.isfinite(results[0].p).all()
 
 
 def test_each_variant_has_its_own_methods(score, command, unrendered):

@@ -114,3 +114,20 @@ def test_help_imports_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0 and all(f"jaxalign {name}:" in done.stdout for name in COMMANDS), done.stderr
+
+
+def test_refusals_do_not_wait_for_jax():
+    lines = [
+        "score --model=m --benchmark=simulated --protocol=best --out=o",
+        "banded --model=m --benchmark=simulatd --out=o",
+        "fit --model=m --benchmark=simulatd --out=o.npz",
+        "extract --model=m --input=absent.txt --out=o.npz",
+        "fetch --benchmark=simulatd",
+        "experiment --config=quikstart --out=o",
+    ]
+    script = (
+        "import sys; from jaxalign.cli.main import main\n"
+        "for line in sys.argv[1:]: assert main(line.split()) == 2 and 'jax' not in sys.modules, line"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *lines], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -35,6 +35,14 @@ def test_verdicts(values, options, verdict, words, best):
     assert row["candidates"] == len(values) + ("reference" in options)
 
 
+def test_every_untrained_model_must_be_beaten():
+    assert find_answer({1: gain(0.2)}, [gain(0.0), gain(0.21)], None, 0.1)["verdict"] == "untrained not beaten"
+
+
+def test_the_margin_is_a_share_of_the_best_gain():
+    assert [ask([small, 0.5])["words"] for small in (0.449, 0.451)] == [1e7, 1e6]
+
+
 def test_no_answer_without_a_score_or_without_draws():
     assert find_answer({1: Estimate(np.nan, np.full(9, np.nan))}, [], None, 0.1)["verdict"] == "undefined"
     assert find_answer({1: Estimate(0.3, np.zeros(0))}, [], None, 0.1)["verdict"] == "no intervals"

@@ -49,6 +49,8 @@ def test_the_papers_models():
         ("benchmarks = ['pereira']", "did you mean 'pereira2018'"),
         ("benchmarks = [{ table = 'a.csv', text_colum = 'x' }]", "did you mean 'text_column'"),
         ("protocols = [{ name = 'grouped', fold = 3 }]", "did you mean 'folds'"),
+        ("benchmarks = ['simulated', 'Simulated']", "hold the same data"),
+        ("benchmarks = [{ text_column = 'x' }]", "needs a name or a table"),
         ("perplexity.text = 'absent.txt'", "absent.txt"),
         ("initialisation.series = 'mien'", "unknown series"),
         ("checkpoints.theirs.steps = [1]", "give either models, or repositories"),
