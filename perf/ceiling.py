@@ -17,7 +17,7 @@ import jaxalign
 from jaxalign.encoding.ceiling import extrapolate, held_out_r
 from jaxalign.encoding.nan_statistics import pearson
 from jaxalign.scoring.design import Design, prepare
-from jaxalign.scoring.fitting import estimator_of
+from jaxalign.scoring.fitting import problem_of
 from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from jaxalign.scoring.statistics.ceilings.extrapolation import choose_pools
@@ -196,9 +196,9 @@ def main() -> None:
 
     # Four subjects predict a fifth: just under the mean size of a pool.
     (target_set,), five = design.target_sets, subjects < 5
-    method, groups = estimator_of(design.fitting, target_set)
+    problem = problem_of(design.fitting, target_set, benchmark.responses)
     pool = (np.arange(SUBJECTS) < 4)[None]
-    r = held_out_r(benchmark.responses, subjects, pool, target_set.folds, groups, design.protocol.alphas, method, False)
+    r = held_out_r(problem, subjects, pool, progress=False)
     sizes = np.arange(2, SUBJECTS + 1)
     samples = 0.3 * -np.expm1(-sizes / 3)[:, None, None] + np.random.default_rng(0).normal(0, 0.15, (3, 8, 4, 10))
     metric, options = ridge_by("story")

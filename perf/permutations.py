@@ -12,10 +12,11 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import scale
 
 import jaxalign
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.nan_statistics import pearson
 from jaxalign.encoding.permutation import block_orders, permuted_r
-from jaxalign.encoding.solvers.fold import Method
 from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
+from jaxalign.encoding.solvers.problem import Problem
 from perf.common import DATA, compare, timed
 
 PERMUTATIONS, VOXELS, LAYER = 500, 12_155, 6
@@ -30,10 +31,14 @@ def main() -> None:
     x, y = x.astype(np.float32), y.astype(np.float32)
     topics = pd.factorize(table["story"])[0]
     folds, alphas = list(GroupKFold(5).split(x, groups=topics)), tuple(768 * each for each in RELATIVE_ALPHAS)
-    arguments = x[None], y, folds, np.arange(len(x)), topics, alphas, Method("shared", False, False), PERMUTATIONS
-    ours, found = timed(lambda: permuted_r(*arguments, np.random.default_rng(1), False))
+    problem = Problem(y, folds, np.arange(len(x)), np.array(alphas), Method("shared", False, False))
 
-    moved = y[block_orders(topics, PERMUTATIONS, np.random.default_rng(1))[1]]
+    def draw_orders(rows: np.ndarray) -> np.ndarray:
+        return block_orders(topics[rows], PERMUTATIONS, np.random.default_rng(1))
+
+    ours, found = timed(lambda: permuted_r(problem, x[None], draw_orders, progress=False))
+
+    moved = y[draw_orders(np.arange(len(x)))[1]]
     theirs, predicted = timed(lambda: [RidgeCV(alphas).fit(x[a], moved[a]).predict(x[b]) for a, b in folds])
     r = np.mean([pearson(each, moved[test]) for each, (_, test) in zip(predicted, folds, strict=True)], axis=0)
     flops = 2 * PERMUTATIONS * len(x) * len(x) * (VOXELS + 0.8 * len(x))

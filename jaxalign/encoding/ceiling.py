@@ -12,6 +12,7 @@ from jaxalign.encoding.linear import einsum, jit
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.pearson import correlation
 from jaxalign.encoding.solvers import inner_errors, penalty
+from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.spectrum import (
     decompose,
     decompose_kernel,
@@ -21,7 +22,7 @@ from jaxalign.encoding.solvers.spectrum import (
     scale_features,
 )
 from jaxalign.encoding.solvers.target_tiles import Targets, prepare_targets
-from jaxalign.encoding.splits import Fold, Split, stack_folds
+from jaxalign.encoding.splits import Split, stack_folds
 from jaxalign.parallel import run_jobs
 from jaxalign.progress import Progress, progress_bar
 
@@ -42,37 +43,30 @@ class _Subjects(NamedTuple):
     outer: jax.Array | None  # [subject, train, train]: all that a subject's shared penalty depends on
 
 
-def held_out_r(
-    responses: np.ndarray,
-    subjects: np.ndarray,
-    pools: np.ndarray,
-    folds: list[Fold],
-    groups: np.ndarray | None,
-    alphas: tuple[float, ...] | None,
-    method: Method,
-    progress: Progress,
-) -> np.ndarray:
+def held_out_r(problem: Problem, subjects: np.ndarray, pools: np.ndarray, progress: Progress) -> np.ndarray:
     """[pool, fold, target]: r when the pool's targets are the features. NaN for the pool's own members.
 
     One decomposition of a pool serves every subject outside it, each with a penalty of their own, or one for each of
     their targets. A missing response counts as its target's mean when fitting, and is left out when scoring.
 
     Args:
-        responses: [row, target]. subjects: [target] codes from 0. pools: [pool, subject], true for members.
+        subjects: [target] codes from 0.
+        pools: [pool, subject], true for members.
     """
+    responses, folds, method = np.asarray(problem.responses), problem.folds, problem.method
     place = np.zeros(len(subjects), int)
     for subject in range(pools.shape[1]):
         place[subjects == subject] = np.arange((subjects == subject).sum())
     tiled = np.full((pools.shape[1], len(responses), place.max() + 1), np.nan, np.float32)
     tiled[subjects, :, place] = (responses - np.nanmean(responses, axis=0)).T
     present, tiled = jax.device_put((~np.isnan(tiled), np.nan_to_num(tiled)))
-    splits = stack_folds(folds, groups)
+    splits = stack_folds(folds, problem.groups)
     dual = is_dual(splits.train.shape[1], tiled.shape[0] * tiled.shape[2])
     r = np.empty((len(pools), len(folds), len(subjects)), np.float32)
 
     def fit(index: int, fold: int, split: Split, prepared: _Subjects) -> None:
         with jax.enable_x64(method.float64):
-            by_subject = _predict_others(prepared, pools[index], split, alphas, method, dual)
+            by_subject = _predict_others(prepared, pools[index], split, problem.alphas, method, dual)
         r[index, fold] = np.asarray(by_subject)[subjects, place]
         bar.update()
 
@@ -100,9 +94,9 @@ def _prepare(tiled: jax.Array, present: jax.Array, split: Split, method: Method,
     return _Subjects(kernels, crossed, variance, targets, tested, kernels.astype(tiled.dtype))
 
 
-@functools.partial(jit, static_argnames=("alphas", "method", "dual"))
+@functools.partial(jit, static_argnames=("method", "dual"))
 def _predict_others(
-    subjects: _Subjects, pool: jax.Array, split: Split, alphas: tuple[float, ...] | None, method: Method, dual: bool
+    subjects: _Subjects, pool: jax.Array, split: Split, alphas: jax.Array | None, method: Method, dual: bool
 ) -> jax.Array:
     """[subject, target]."""
     members = (jnp.where(pool[:, None, None], side, 0) for side in (subjects.train, subjects.test))
@@ -113,7 +107,7 @@ def _predict_others(
         train, test = (side.swapaxes(0, 1).reshape(side.shape[1], -1) for side in members)
         spectrum = decompose(train, test, split, method)
 
-    grid = jnp.array(alphas) if alphas else penalty.default_grid((subjects.variance * pool).sum())
+    grid = penalty.default_grid((subjects.variance * pool).sum()) if alphas is None else alphas
     if method.penalty == "none":
         errors = jnp.zeros((1, len(pool)))
     elif method.penalty == "per_target":

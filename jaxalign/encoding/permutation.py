@@ -6,6 +6,7 @@ The features stay where they are, so a layer's decomposition on a fold serves ev
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ from jaxalign.encoding.solvers.cohorts import form_cohorts
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.spectrum import Spectrum, direction_weights, fold_spectrum, predict, prediction_map
 from jaxalign.encoding.solvers.target_tiles import from_tiles, to_tiles
-from jaxalign.encoding.splits import Fold, Split, members_of
+from jaxalign.encoding.splits import Split, members_of
 from jaxalign.parallel import run_jobs
 from jaxalign.progress import Progress, progress_bar
 
@@ -84,38 +85,31 @@ def block_orders(
 
 
 def permuted_r(
-    features: np.ndarray,
-    responses: np.ndarray,
-    folds: list[Fold],
-    groups: np.ndarray | None,
-    blocks: np.ndarray,
-    alphas: tuple[float, ...] | None,
-    method: Method,
-    permutations: int,
-    random: np.random.Generator,
-    progress: Progress,
-    layout: np.ndarray | None = None,
-    stretches: int = STRETCHES,
+    problem: Problem, features: np.ndarray, draw_orders: Callable[[np.ndarray], np.ndarray], progress: Progress
 ) -> np.ndarray:
     """[1 + permutation, target]: mean r over folds, of the layer and penalty with each fold's least inner error.
 
     The first row is the unpermuted data's, through the same code. Targets are standardised over all rows, which no
-    permutation changes. `groups` is None for least squares, which takes one layer.
+    permutation changes. Least squares takes one layer.
+
+    Args:
+        features: [layer, row, unit].
+        draw_orders: given the rows that some targets have, the `block_orders` of those rows.
     """
-    problem = Problem(responses, folds, groups, None if alphas is None else np.array(alphas), method)
+    responses, folds, method = np.asarray(problem.responses), problem.folds, problem.method
     cohorts = []
     for columns in problem.gaps.cohorts():
         rows = np.flatnonzero(problem.gaps.observed(columns[0]))
-        own_layout = None if layout is None else layout[rows]
-        orders = np.zeros((1 + permutations, len(responses)), np.int32)
-        orders[:, rows] = rows[block_orders(blocks[rows], permutations, random, own_layout, stretches)]
+        moved = rows[draw_orders(rows)]
+        orders = np.zeros((len(moved), len(responses)), np.int32)
+        orders[:, rows] = moved
         splits = form_cohorts(problem, [columns])[0].splits
         cohorts.append(_Cohort(columns, _tiled(responses[:, columns], rows, method), splits, orders))
-    grids = problem.penalties(features)
-    scores = np.full((len(folds), 1 + permutations, responses.shape[1]), np.nan, np.float32)
+    grids, draws = problem.penalties(features), len(cohorts[0].orders)
+    scores = np.full((len(folds), draws, responses.shape[1]), np.nan, np.float32)
 
     def fit_fold(fold: int) -> None:
-        errors = np.zeros((1 + permutations, *grids[:, fold].shape))
+        errors = np.zeros((draws, *grids[:, fold].shape))
         with jax.enable_x64(method.float64):
             if method.penalty != "none":
                 for cohort in cohorts:

@@ -12,7 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxalign.encoding.method import Method
-from jaxalign.encoding.solvers.fold import FoldFit, fit_folds, prepare_folds
+from jaxalign.encoding.solvers.fold_fit import FoldFit, fit_folds, prepare_folds
 from jaxalign.encoding.solvers.penalty import default_grids
 from jaxalign.encoding.solvers.target_tiles import to_tiles, without_padding
 from jaxalign.encoding.splits import Split, stack_blocks

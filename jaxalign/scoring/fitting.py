@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxalign.encoding import ols_scores, ridge_scores
+from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.nan_statistics import mean_present, median_present
 from jaxalign.encoding.responses import Responses, gaps_of
-from jaxalign.encoding.scores import default_float64
-from jaxalign.encoding.solvers.fold import Method
+from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.progress import Progress
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
 from jaxalign.scoring.protocols import Fitting
@@ -88,9 +88,12 @@ def enough_tested(responses: Responses, target_set: TargetSet) -> np.ndarray:
     return tested[:, gaps.of_target] >= FEWEST_TEST_ROWS
 
 
-def estimator_of(fitting: Fitting, target_set: TargetSet) -> tuple[Method, np.ndarray | None]:
-    """The protocol's regression with a shared penalty, and the groups that are left out to choose it."""
+def problem_of(fitting: Fitting, target_set: TargetSet, responses: Responses, per_target: bool = False) -> Problem:
+    """The protocol's regression, for the permutations and the ceiling. The penalty is shared unless `per_target`."""
     if fitting.estimator == "ols":
-        return Method("none", standardize=False, float64=default_float64(True)), None
-    method = Method("shared", fitting.standardize, default_float64(fitting.alphas is not None))
-    return method, target_set.groups if fitting.leave_out == "groups" else np.arange(len(target_set.rows))
+        method = Method("none", standardize=False, float64=default_float64(small_penalty=True))
+        return Problem(responses, target_set.folds, None, None, method)
+    alphas = None if fitting.alphas is None else np.array(fitting.alphas, float)
+    method = Method("per_target" if per_target else "shared", fitting.standardize, default_float64(alphas is not None))
+    groups = target_set.groups if fitting.leave_out == "groups" else np.arange(len(target_set.rows))
+    return Problem(responses, target_set.folds, groups, alphas, method)

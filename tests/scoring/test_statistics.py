@@ -9,8 +9,9 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 import jaxalign
+from jaxalign.encoding.method import Method
 from jaxalign.encoding.permutation import block_orders, permuted_r
-from jaxalign.encoding.solvers.fold import Method
+from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.scoring.design import prepare
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.statistics.significance import p_values, q_values
@@ -50,8 +51,8 @@ def test_each_permutation_equals_a_full_refit(units, targets):
     y = features[1] @ random.normal(size=(units, targets)) / units**0.5 + random.normal(size=(48, targets))
     y = StandardScaler().fit_transform(y)
     folds, alphas = list(GroupKFold(3).split(y, groups=groups)), (1.0, 30.0, 1000.0)
-    arguments = features, y, folds, groups, groups, alphas, Method("shared", False, False)
-    found = permuted_r(*arguments, 4, np.random.default_rng(3), False)
+    problem = Problem(y, folds, groups, np.array(alphas), Method("shared", False, False))
+    found = permuted_r(problem, features, lambda rows: block_orders(groups[rows], 4, np.random.default_rng(3)), False)
     for r, order in zip(found, block_orders(groups, 4, np.random.default_rng(3)), strict=True):
         expected = []
         for train, test in folds:
@@ -65,9 +66,8 @@ def test_permutations_keep_each_targets_gaps_and_work_for_least_squares():
     x, y, blocks = random.normal(size=(48, 3)), random.normal(size=(48, 2)), np.arange(48) // 4
     y[:8, 1] = np.nan
     folds = list(GroupKFold(3).split(y, groups=blocks))
-    found = permuted_r(
-        x[None], y, folds, None, blocks, None, Method("none", False, True), 2, np.random.default_rng(5), False
-    )
+    problem, drawing = Problem(y, folds, None, None, Method("none", False, True)), np.random.default_rng(5)
+    found = permuted_r(problem, x[None], lambda rows: block_orders(blocks[rows], 2, drawing), False)
     orders = np.random.default_rng(5)
     for target, first in enumerate((0, 8)):
         for r, order in zip(found[:, target], block_orders(blocks[first:], 2, orders), strict=True):

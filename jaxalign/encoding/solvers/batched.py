@@ -13,7 +13,7 @@ from jaxalign.encoding.linear import jit
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
-from jaxalign.encoding.solvers.fold import FoldFit, fit_folds, prepare_folds
+from jaxalign.encoding.solvers.fold_fit import FoldFit, fit_folds, prepare_folds
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, Fitted, record
 from jaxalign.encoding.solvers.target_tiles import Targets, to_tiles, without_padding

@@ -22,7 +22,7 @@ class Problem:
     responses: Responses  # [row, target]
     folds: list[Fold]
     groups: np.ndarray | None  # [row] codes of what is left out together to choose the penalty; None for least squares
-    alphas: np.ndarray | None  # ascending; None for the default grid
+    alphas: np.ndarray | None  # None for the default grid
     method: Method
     cells: np.ndarray | None = None  # [row] labels from 0, if `Fit.sums` is wanted
     only_folds: Sequence[int] | None = None

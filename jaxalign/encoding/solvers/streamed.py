@@ -110,7 +110,8 @@ class Streamer:
             if self.method.penalty != "none":
                 equal_groups = self.method.equal_groups
                 left_out = inner_errors_large.prepare(spectrum, cohort.labels, alphas, equal_groups, self._terms)
-            return _Solved(*_in_float32(spectrum, alphas, self.method), left_out)
+            basis, probes, weights = _in_float32(spectrum, alphas, self.method)
+            return _Solved(basis, probes, weights, left_out)
 
     def _shared_errors(self, cohort: _Cohort, solved: _Solved) -> np.ndarray:
         if len(cohort.columns) > 2 * len(cohort.labels):

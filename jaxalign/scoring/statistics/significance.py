@@ -1,15 +1,16 @@
 """p-values for each target of the headline score, from permuting blocks of responses and refitting."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import scipy
 
-from jaxalign.encoding.permutation import STRETCHES, permuted_r
+from jaxalign.encoding.permutation import STRETCHES, block_orders, permuted_r
 from jaxalign.progress import Share, progress_bar
 from jaxalign.scoring.baselines import places_in_context
 from jaxalign.scoring.design import Design
-from jaxalign.scoring.fitting import estimator_of
+from jaxalign.scoring.fitting import problem_of
 from jaxalign.scoring.folds.target_sets import TargetSet, row_groups
 from jaxalign.scoring.statistics.aggregate import mean_over_sets
 
@@ -31,16 +32,16 @@ def p_values(design: Design, features: np.ndarray, progress: bool = True) -> np.
     # Topics of one size may be divided into passages differently, and noise is smooth within those.
     places = places_in_context(benchmark)[benchmark.stimulus_of_row]
 
+    def draw_orders(target_set: TargetSet, rows: np.ndarray) -> np.ndarray:
+        blocks, stretches = _blocks(target_set, groups)
+        return block_orders(blocks[rows], protocol.permutations, random, places[target_set.rows[rows]], stretches)
+
     scores = []
     with progress_bar("Permuting", len(sets), None, progress) as bar:
         for each in sets:
-            method, inner_groups = estimator_of(design.fitting, each)
-            blocks, stretches = _blocks(each, groups)
-            arrays = design.features_at(features, each.rows), np.asarray(design.responses_of(each))
-            settings = protocol.alphas, method, protocol.permutations, random, Share(bar, 1)
-            scores.append(
-                permuted_r(*arrays, each.folds, inner_groups, blocks, *settings, places[each.rows], stretches)
-            )
+            problem = problem_of(design.fitting, each, design.responses_of(each))
+            own_features = design.features_at(features, each.rows)
+            scores.append(permuted_r(problem, own_features, functools.partial(draw_orders, each), Share(bar, 1)))
     r = mean_over_sets(scores, [each.targets for each in sets], design.responses.shape[1])
     as_high = (r >= r[0] - _TIE).sum(axis=0)
     return np.where(np.isnan(r[0]), np.nan, as_high / np.maximum((~np.isnan(r)).sum(axis=0), 1))

@@ -12,7 +12,7 @@ from jaxalign.encoding.ceiling import extrapolate, held_out_r
 from jaxalign.encoding.responses import gaps_of
 from jaxalign.files import digest
 from jaxalign.progress import Share, progress_bar
-from jaxalign.scoring.fitting import estimator_of
+from jaxalign.scoring.fitting import problem_of
 from jaxalign.scoring.folds.target_sets import FoldedData, TargetSet
 from jaxalign.scoring.protocols import Fitting
 
@@ -40,15 +40,13 @@ def extrapolated(data: FoldedData, fitting: Fitting, cache: bool, progress: bool
 
 
 def _of_set(data: FoldedData, target_set: TargetSet, fitting: Fitting, cache: bool, progress: Share) -> np.ndarray:
-    responses, alphas = np.asarray(data.responses_of(target_set)), fitting.alphas
+    responses = np.asarray(data.responses_of(target_set))
     subjects = np.unique(data.benchmark.subjects[target_set.targets], return_inverse=True)[1]
     pools = choose_pools(subjects.max() + 1)
-    method, groups = estimator_of(fitting, target_set)
-    if fitting.per_target and method.penalty == "shared":
-        method = dataclasses.replace(method, penalty="per_target")
+    problem = problem_of(fitting, target_set, responses, bool(fitting.per_target))
 
     def compute() -> np.ndarray:
-        r = held_out_r(responses, subjects, pools, target_set.folds, groups, alphas, method, progress)
+        r = held_out_r(problem, subjects, pools, progress)
         sizes = pools.sum(axis=1) + 1
         ceilings = np.empty(len(subjects))
         for subject in range(pools.shape[1]):
@@ -59,8 +57,8 @@ def _of_set(data: FoldedData, target_set: TargetSet, fitting: Fitting, cache: bo
 
     if not cache:
         return compute()
-    settings = _CACHE_VERSION, jaxalign.__version__, alphas, dataclasses.astuple(method)
-    key = digest(settings, responses, subjects, pools, groups, *itertools.chain(*target_set.folds))
+    settings = _CACHE_VERSION, jaxalign.__version__, fitting.alphas, dataclasses.astuple(problem.method)
+    key = digest(settings, responses, subjects, pools, problem.groups, *itertools.chain(*target_set.folds))
     return cached("ceilings", key, compute)
 
 
