@@ -78,7 +78,7 @@ def test_any_shares_give_exact_sizes_of_words_that_the_sources_hold(seed, tmp_pa
 
 
 def test_a_copy_of_a_validation_document_is_not_trained_on(texts, tmp_path):
-    (corpus,) = build([texts, texts], tmp_path / "out", [4500])
+    (corpus,) = build([texts] * 6, tmp_path / "out", [9000])
     held_out, trained = (set(" ".join(decoded(corpus, split)).split()) for split in (corpus.validation, corpus.train))
     names = {word for word in held_out if word[1:].isdigit()}
     assert names and not names & trained
