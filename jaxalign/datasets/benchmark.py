@@ -30,6 +30,7 @@ class Listing:
     table: Table | None = None  # without the responses
     keys: Sequence[str] = ()  # the columns that a table of features must have
     response_columns: Sequence[str] = ()
+    order_of_line: np.ndarray | None = None  # the values of the order column
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,15 @@ class Spread(NamedTuple):
     counts: np.ndarray  # [row, target]: how many presentations there are
     squares: np.ndarray  # [target]: their sum of squares about the mean
     freedom: np.ndarray  # [target]: its degrees of freedom
-    noise_share: np.ndarray  # [row, target]: their variance, as a share of the target's whole variance
+    variance: np.ndarray  # [row, target]
+
+
+class Presentations(NamedTuple):
+    """Responses as they were before they were averaged."""
+
+    rows: np.ndarray
+    targets: np.ndarray
+    values: Any  # [repeat x row, target], perhaps on disk
 
 
 class _TestRows(NamedTuple):
@@ -39,18 +47,20 @@ class Repeats:
     noise: np.ndarray  # [target]: the variance of one presentation about the truth; NaN with too few repeats
     freedom: np.ndarray  # [target]: the degrees of freedom of `noise`
     counts: Responses | None  # [row, target]: how many presentations a response is the mean of, where more than one
-    by_row: np.ndarray  # [row]: the noise there over all targets, relative to its mean; NaN where it is not known
+    presentations: Sequence[Presentations] = ()
 
     @classmethod
     def of(
-        cls, squares: np.ndarray, freedom: np.ndarray, counts: Responses | None, by_row: np.ndarray
+        cls,
+        squares: np.ndarray,
+        freedom: np.ndarray,
+        counts: Responses | None,
+        presentations: Sequence[Presentations] = (),
     ) -> "Repeats | None":
         """None if no target has enough repeats."""
-        enough = freedom >= FEWEST_DEGREES_OF_FREEDOM
-        if not enough.any():
+        if not (freedom >= FEWEST_DEGREES_OF_FREEDOM).any():
             return None
-        noise = squares / np.where(enough, freedom, np.nan)
-        return cls(noise, freedom, counts, _ratio(by_row, mean_present(by_row, axis=0)))
+        return cls(_noise(squares, freedom), freedom, counts, presentations)
 
     def ceilings(
         self, responses: Responses, tests: Sequence[np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -59,13 +69,14 @@ class Repeats:
 
         `weights` is [draw, row]. The first draw is the estimate, and has ones.
         """
-        tested = self._measure(responses, tests, targets, weights)
+        within, by_row = self._within_folds(tests, targets, len(responses))
+        tested = within._measure(responses, tests, targets, weights, by_row)
         freedom = tested.freedom.sum(axis=0)
-        noise = self.noise[targets] * _noise_draws(tested.variance, freedom, self.freedom[targets])
+        noise = within.noise[targets] * _noise_draws(tested.variance, freedom, within.freedom[targets])
 
         # One fold has too few rows for a target's own signal and noise, so how folds differ is taken from all targets.
-        noise_sizes = tested.noise_left * fold_profile(self.by_row, tests)[:, None]
-        signal_sizes = fold_profile(np.where(np.isnan(self.by_row), np.nan, tested.signal_by_row), tests)
+        noise_sizes = tested.noise_left * fold_profile(by_row, tests)[:, None]
+        signal_sizes = fold_profile(np.where(np.isnan(by_row), np.nan, tested.signal_by_row), tests)
 
         # The signal is the part of the sum of squares that noise does not account for.
         signal_squares = tested.variance * freedom - noise * (noise_sizes * tested.freedom).sum(axis=0)
@@ -77,8 +88,40 @@ class Repeats:
             summed += np.where(varies, np.sqrt(reliability), 0)
         return _ratio(summed, tested.varies.sum(axis=0))
 
+    def _within_folds(
+        self, tests: Sequence[np.ndarray], targets: np.ndarray, rows: int
+    ) -> tuple["Repeats", np.ndarray]:
+        """The noise that is left once each repeat has its own level in each fold, since a level changes no r.
+
+        Also returns each row's noise over all targets, relative to the mean; NaN where it is not known.
+        """
+        summed, known = np.zeros((2, rows))
+        if not self.presentations:  # repeats among the rows lie in different folds
+            return self, _ratio(summed, known)
+        squares, freedom = np.zeros((2, len(self.noise)))
+        for kept in (each for each in self.presentations if np.isin(each.targets, targets).any()):
+            for columns, values in blocks(kept.values):
+                own = kept.targets[columns]
+                for tested in (np.isin(kept.rows, test) for test in tests):
+                    spread = spread_of_repeats(values.reshape(-1, len(kept.rows), len(own))[:, tested])
+                    squares[own] += spread.squares
+                    freedom[own] += spread.freedom
+                    relative = _ratio(spread.variance, self.noise[own])
+                    summed[kept.rows[tested]] += np.nansum(relative, axis=1)
+                    known[kept.rows[tested]] += (~np.isnan(relative)).sum(axis=1)
+        by_row = _ratio(summed, known)
+        # Where only untested rows were repeated, such as another story's, their noise stands in.
+        measured = freedom >= FEWEST_DEGREES_OF_FREEDOM
+        noise, freedom = np.where(measured, (_noise(squares, freedom), freedom), (self.noise, self.freedom))
+        return Repeats(noise, freedom, self.counts), _ratio(by_row, mean_present(by_row, axis=0))
+
     def _measure(
-        self, responses: Responses, tests: Sequence[np.ndarray], targets: np.ndarray, weights: np.ndarray
+        self,
+        responses: Responses,
+        tests: Sequence[np.ndarray],
+        targets: np.ndarray,
+        weights: np.ndarray,
+        by_row: np.ndarray,
     ) -> _TestRows:
         """One pass over the responses, a block of targets at a time."""
         noise_left, rows = np.zeros((2, len(tests), len(targets)))
@@ -97,7 +140,7 @@ class Repeats:
                 weighted_squares[:, columns] += weights[:, test] @ squares
                 weighted_rows[:, columns] += weights[:, test] @ present
                 in_noise_units = squares * _ratio(count, (count - 1) * self.noise[targets[columns]])
-                signal_by_row[test] += np.nansum(in_noise_units - left * self.by_row[test, None], axis=1)
+                signal_by_row[test] += np.nansum(in_noise_units - left * by_row[test, None], axis=1)
         freedom = np.maximum(rows - 1, 0)
         variance = _ratio(weighted_squares, weighted_rows) * _ratio(rows.sum(axis=0), freedom.sum(axis=0))
         return _TestRows(variance, freedom, noise_left, varies, signal_by_row)
@@ -117,9 +160,7 @@ def spread_of_repeats(presentations: np.ndarray, offsets: bool = True) -> Spread
         deviations -= levels[:, None]
         freedom -= np.maximum((~np.isnan(levels)).sum(axis=0) - 1, 0)
     squares = np.nansum(np.square(deviations), axis=0)
-    pooled = values.reshape(-1, values.shape[2])
-    whole_variance = mean_present(np.square(pooled - mean_present(pooled, axis=0)), axis=0)
-    return Spread(mean, counts, squares.sum(axis=0), freedom, _ratio(squares, (counts - 1) * whole_variance))
+    return Spread(mean, counts, squares.sum(axis=0), freedom, _ratio(squares, counts - 1))
 
 
 def among_rows(responses: Responses, codes: np.ndarray) -> Repeats | None:
@@ -132,14 +173,17 @@ def among_rows(responses: Responses, codes: np.ndarray) -> Repeats | None:
     for columns, values in blocks(responses):
         spread = spread_of_repeats(np.where(showings[..., None] >= 0, values[showings], np.nan), offsets=False)
         squares[columns], freedom[columns] = spread.squares, spread.freedom
-    # The showings of a stimulus may lie in different folds, so no fold's own noise is known.
-    return Repeats.of(squares, freedom, None, np.full(len(responses), np.nan))
+    return Repeats.of(squares, freedom, None)
+
+
+def _noise(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    return squares / np.where(freedom >= FEWEST_DEGREES_OF_FREEDOM, freedom, np.nan)
 
 
 def _noise_draws(variance: np.ndarray, variance_freedom: np.ndarray, noise_freedom: np.ndarray) -> np.ndarray:
     """[draw, target] factors by which the estimate of the noise may be off: 1, and then chi-squared over its freedom.
 
-    Single presentations are not kept, so these borrow the errors of other draws of the responses' `variance`, which
+    These borrow the errors of other draws of the responses' `variance`, which
     have the same dependence between rows and between targets.
     """
     other_draws = variance[:0:-1]  # reversed, so that a draw of the noise is not tied to its own draw of the variance

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxalign.datasets.repeats import Repeats, spread_of_repeats
+from jaxalign.datasets.repeats import Presentations, Repeats, spread_of_repeats
 from jaxalign.encoding import inputs
-from jaxalign.encoding.responses import MOST_BYTES_IN_MEMORY, Responses, Stored, block_width
+from jaxalign.encoding.responses import MOST_BYTES_IN_MEMORY, Responses, Stored, blocks
 from jaxalign.errors import InputError
 
 
@@ -41,7 +41,7 @@ class ResponseBuffer:
         self._large = rows * targets * np.dtype(dtype).itemsize > MOST_BYTES_IN_MEMORY
         self._values, self._counts = self._zeros((rows, targets), dtype), None
         self._squares, self._freedom = np.zeros((2, targets))
-        self._noise_by_row, self._repeated_by_row = np.zeros((2, rows))
+        self._presentations: list[Presentations] = []
 
     def _zeros(self, shape: tuple[int, int], dtype: Any) -> Any:
         if not self._large:
@@ -56,29 +56,28 @@ class ResponseBuffer:
     def put(self, rows: slice, first_target: int, presentations: np.ndarray) -> None:
         """`presentations` is [repeat, row, target]."""
         repeats, count, targets = presentations.shape
-        width = targets if repeats == 1 else block_width(repeats * count)
-        for start in range(0, targets, width):
-            block = presentations[..., start : start + width]
-            columns = slice(first_target + start, first_target + start + block.shape[2])
-            if repeats == 1:
-                self._values[rows, columns] = block[0]
-                continue
-            if self._counts is None:
-                self._counts = self._zeros(self._values.shape, np.uint16)
-            spread = spread_of_repeats(block)
+        all_rows, all_targets = np.arange(self._values.shape[0])[rows], first_target + np.arange(targets)
+        if repeats == 1:
+            self._values[rows, first_target : first_target + targets] = presentations[0]
+            return
+        if self._counts is None:
+            self._counts = self._zeros(self._values.shape, np.uint16)
+        kept = self._zeros((repeats * count, targets), self._values.dtype)
+        kept[:] = presentations.reshape(-1, targets)
+        self._presentations.append(Presentations(all_rows, all_targets, kept))
+        for own, block in blocks(kept):
+            columns = slice(first_target + own.start, first_target + own.stop)
+            spread = spread_of_repeats(block.reshape(repeats, count, -1))
             self._values[rows, columns], self._counts[rows, columns] = spread.mean, spread.counts
             self._squares[columns] += spread.squares
             self._freedom[columns] += spread.freedom
-            self._noise_by_row[rows] += np.nansum(spread.noise_share, axis=1)
-            self._repeated_by_row[rows] += (~np.isnan(spread.noise_share)).sum(axis=1)
 
     def finish(self) -> tuple[Responses, Repeats | None]:
         values = Stored.of(self._values) if self._large else self._values
         if self._counts is None:
             return values, None
         counts = Stored.of(self._counts) if self._large else self._counts
-        by_row = self._noise_by_row / np.where(self._repeated_by_row, self._repeated_by_row, np.nan)
-        return values, Repeats.of(self._squares, self._freedom, counts, by_row)
+        return values, Repeats.of(self._squares, self._freedom, counts, self._presentations)
 
 
 def average_repeats(presentations: np.ndarray) -> tuple[Responses, Repeats | None]:

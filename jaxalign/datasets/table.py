@@ -54,7 +54,8 @@ def read_benchmark_table(path: str | Path, columns: Columns) -> Benchmark:
         reading_times=columns.reading_times,
     )
     keys = columns.key_columns or [columns.text_column]
-    listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns)
+    order = text_table.complete_numbers(columns.order_column) if columns.order_column else None
+    listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns, order)
     return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing)
 
 

@@ -17,6 +17,7 @@ from jaxalign.scoring.protocols import PROTOCOLS
 from jaxalign.scoring.statistics.ceilings import extrapolation
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from jaxalign.scoring.statistics.ceilings.extrapolation import choose_pools, extrapolated
+from perf import studies
 from perf.ceiling import DESIGNS, measure_ceilings, simulate_study
 from tests import oracles
 from tests.datasets import assemblies
@@ -263,3 +264,16 @@ def test_dead_targets_experiments_test_groups_and_stored_responses(repeats):
 @pytest.mark.parametrize("repeats", [1, 2])
 def test_responses_without_noise_have_a_ceiling_of_one(repeats):
     assert find_ceiling(prepare(simulate_study(0, 1, repeats=repeats)[0])).value == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["a level for each run", "drift"])
+def test_noise_between_folds_does_not_lower_the_ceiling_from_repeats(kind):
+    random, runs = np.random.default_rng(0), np.arange(300) // 60
+    signal, noise = random.normal(size=(300, 30)), random.normal(size=(3, 300, 30))
+    if kind == "drift":
+        noise = 2 * np.stack([studies.smooth(random, (300, 30), 0.95) for _ in range(3)])
+    else:
+        noise += 1.5 * random.normal(size=(3, 5, 30))[:, runs]
+    design = prepare(jaxalign.Benchmark.from_arrays(studies.texts(random, 300), signal + noise, folds=runs))
+    true = [oracles.pearson(signal[rows], design.responses[rows]) for rows in design.target_sets[0].tested_rows]
+    assert find_ceiling(design).value == pytest.approx(np.median(np.mean(true, axis=0)), rel=0.05)

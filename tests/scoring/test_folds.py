@@ -99,13 +99,20 @@ def test_an_effect_of_position_does_not_hide_the_smoothness():
     assert nearest_training_row(only_set(benchmark)) > 5
 
 
-def test_a_table_is_recorded_in_the_order_of_its_lines_whatever_its_labels(tmp_path):
+@pytest.mark.parametrize("order_column", [None, "trial"])
+def test_a_table_is_recorded_in_the_order_of_its_lines_or_trials_whatever_its_labels(order_column, tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(studies.smooth(random, (240, 20), 0.8)).add_prefix("v")
     table = table.assign(text=studies.texts(random, 240), passage=random.permutation(60).repeat(4))
+    if order_column:
+        table = table.assign(trial=np.arange(240)).sort_values("passage", kind="stable")
     table.to_csv(tmp_path / "my.csv", index=False)
     benchmark = jaxalign.load_benchmark(
-        tmp_path / "my.csv", text_column="text", context_column="passage", response_columns=["v*"]
+        tmp_path / "my.csv",
+        text_column="text",
+        context_column="passage",
+        response_columns=["v*"],
+        order_column=order_column,
     )
     line_of_row = np.array([int(text.split()[0]) for text in benchmark.stimuli])
     assert nearest_training_row(only_set(benchmark), line_of_row) > 7

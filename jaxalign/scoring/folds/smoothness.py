@@ -40,11 +40,14 @@ def sample_noise(benchmark: Benchmark, responses: Responses, rows: np.ndarray, t
 
 
 def possible_orders(benchmark: Benchmark, rows: np.ndarray) -> list[np.ndarray]:
-    """How `rows`, which are in reading order, may have been recorded: so, as the responses lie, or as a table did."""
+    """How `rows`, which are in reading order, may have been recorded: so, as the responses lie, or as a table says."""
     orders = [np.arange(len(rows)), np.argsort(rows)]
-    if benchmark.listing:
-        first_lines = np.unique(benchmark.listing.stimulus_of_line, return_index=True)[1]
-        orders.append(np.argsort(first_lines[benchmark.stimulus_of_row[rows]], kind="stable"))
+    if listing := benchmark.listing:
+        lines = np.unique(listing.stimulus_of_line, return_index=True)[1][benchmark.stimulus_of_row[rows]]
+        orders.append(np.argsort(lines, kind="stable"))
+        # An order column that does not start anew in each text may count the trials.
+        if listing.order_of_line is not None and len(np.unique(listing.order_of_line[lines])) == len(rows):
+            orders.append(np.argsort(listing.order_of_line[lines]))
     return list({order.tobytes(): order for order in orders}.values())
 
 
