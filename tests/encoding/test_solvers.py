@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 
 import jaxalign
@@ -72,3 +73,14 @@ def test_a_target_with_one_training_group_gets_nan_throughout():
     fit = jaxalign.ridge_scores(x, y, folds, groups, per_target=True, predictions=True)
     for values in (fit.r[0, 0], fit.alpha[0, 0], fit.inner_error[0, 0], *fit.predictions[0][0]):
         assert np.isnan(values).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("solver", [batched, streamed])
+def test_predictions_of_float64_responses_keep_their_offsets(solver, monkeypatch):
+    monkeypatch.setattr(scores, "choose_solver", lambda *_, **__: solver.solve)
+    x, y, groups = problem(60, 20, 5, layers=1)
+    y = y + np.arange(5.0) * 100
+    fit = jaxalign.ols_scores(x, y, GroupKFold(3), groups, predictions=True)
+    train, test = fit.folds[1]
+    expected = LinearRegression().fit(x[0, train].astype(float), y[train]).predict(x[0, test].astype(float))
+    np.testing.assert_allclose(fit.predictions[1][0], expected, atol=1e-3)
