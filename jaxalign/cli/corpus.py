@@ -1,30 +1,27 @@
 """`jaxalign corpus`."""
 
-from absl import flags
-
+from jaxalign.cli.flag_set import Flags
 from jaxalign.corpora.counts import parse_count
 from jaxalign.errors import InputError
 
 
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_list(
+def define(values: Flags) -> None:
+    values.add_list(
         "sources",
-        None,
         "Text files, JSON Lines files, folders of either, lines:PATH (a document a line) or tfds:NAME.",
-        values,
         required=True,
     )
-    flags.DEFINE_string("out", None, "The new folder to write.", values, required=True)
-    flags.DEFINE_string("ratio", None, "Each source's part, such as 1:3. Equal parts by default.", values)
-    flags.DEFINE_list("words", "1M,10M,100M,1B", "The sizes, each of which contains the smaller ones.", values)
-    flags.DEFINE_string("validation_words", "100k", "The size of the validation set.", values)
-    flags.DEFINE_string("tokenizer", "openai-community/gpt2", "A model or corpus whose tokenizer to use.", values)
-    flags.DEFINE_integer("bpe", None, "Train a BPE of this many tokens on the smallest size.", flag_values=values)
-    flags.DEFINE_string("text_field", None, "The field that holds the text; by default text or book_text.", values)
-    flags.DEFINE_integer("seed", 0, "Decides which documents are used.", flag_values=values)
+    values.add_string("out", "The new folder to write.", required=True)
+    values.add_string("ratio", "Each source's part, such as 1:3. Equal parts by default.")
+    values.add_list("words", "The sizes, each of which contains the smaller ones.", default="1M,10M,100M,1B")
+    values.add_string("validation_words", "The size of the validation set.", default="100k")
+    values.add_string("tokenizer", "A model or corpus whose tokenizer to use.", default="openai-community/gpt2")
+    values.add_integer("bpe", "Train a BPE of this many tokens on the smallest size.")
+    values.add_string("text_field", "The field that holds the text; by default text or book_text.")
+    values.add_integer("seed", "Decides which documents are used.", default=0)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     if values["tokenizer"].present and values["bpe"].present:
         raise InputError("give --tokenizer or --bpe, not both")
     for count in (*values.words, values.validation_words):

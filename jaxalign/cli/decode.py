@@ -1,7 +1,6 @@
-from absl import flags
-
 from jaxalign import ecog
 from jaxalign.cli import recording, shared
+from jaxalign.cli.flag_set import Flags
 from jaxalign.errors import InputError
 
 _COUNTS = {
@@ -13,20 +12,20 @@ _COUNTS = {
 }
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     recording.define(values)
-    flags.DEFINE_list("lags", None, "In ms from word onset. Default: -512 to 512 in steps of 64.", flag_values=values)
+    values.add_list("lags", "In ms from word onset. Default: -512 to 512 in steps of 64.")
     for name, meaning in {
         "labels": "word (lower-cased), lemma (WordNet's) or column. Default: a named column, else the protocol's.",
         "label_column": "The transcript's own labels.",
         "vocabulary": "Test only these labels: a file with one a line, or goldstein2022 for the paper's list.",
     }.items():
-        flags.DEFINE_string(name, None, meaning, flag_values=values)
+        values.add_string(name, meaning)
     for name, meaning in _COUNTS.items():
-        flags.DEFINE_integer(name, None, meaning, flag_values=values)
+        values.add_integer(name, meaning)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     try:
         lags = None if values.lags is None else list(map(int, values.lags))
     except ValueError:

@@ -1,14 +1,13 @@
-from absl import flags
-
 import jaxalign
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     shared.define_model(values)
-    flags.DEFINE_string("out", None, "A new or empty folder.", required=True, flag_values=values)
+    values.add_string("out", "A new or empty folder.", required=True)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     jaxalign.export(jaxalign.load_model(values.model), values.out)
     print(f"Wrote {values.out}")

@@ -1,23 +1,22 @@
 import dataclasses
 import json
 
-from absl import flags
-
 import jaxalign
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     shared.define_model(values)
-    flags.DEFINE_string("input", None, "A text file, or wikitext-103 for its test set.", values, required=True)
-    flags.DEFINE_bool("wikitext_rows", False, "Join a file's lines as the hub's WikiText rows are.", flag_values=values)
-    flags.DEFINE_integer("max_tokens", None, "Score only this many tokens from the start.", flag_values=values)
-    flags.DEFINE_bool("json", False, "Print JSON.", flag_values=values)
+    values.add_string("input", "A text file, or wikitext-103 for its test set.", required=True)
+    values.add_switch("wikitext_rows", "Join a file's lines as the hub's WikiText rows are.", default=False)
+    values.add_integer("max_tokens", "Score only this many tokens from the start.")
+    values.add_switch("json", "Print JSON.", default=False)
     shared.define_window(values)
     shared.define_progress(values)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     from jaxalign.readout.wikitext import load_text  # NumPy and more, which --help should not wait for
 
     text = load_text(values.input, values.wikitext_rows)

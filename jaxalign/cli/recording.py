@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from absl import flags
-
 from jaxalign import ecog
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 from jaxalign.errors import InputError
 
 _RECORDING = (
@@ -21,33 +20,31 @@ _FILE_OPTIONS = {
 }
 
 
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("recording", None, _RECORDING, required=True, flag_values=values)
-    flags.DEFINE_string("out", None, "The folder to write to, and to resume from.", required=True, flag_values=values)
+def define(values: Flags) -> None:
+    values.add_string("recording", _RECORDING, required=True)
+    values.add_string("out", "The folder to write to, and to resume from.", required=True)
     for name, (default, meaning) in _FILE_OPTIONS.items():
-        flags.DEFINE_string(name, default, meaning, flag_values=values)
-    flags.DEFINE_float("rate", None, "An array's sampling rate, in Hz.", flag_values=values)
-    flags.DEFINE_list("subjects", [], "Some of a BIDS folder's subjects. Default: all.", flag_values=values)
-    flags.DEFINE_list(
-        "exclude", [], "Electrodes to leave out, as SUBJECT:NAME, or NAME if no subjects.", flag_values=values
-    )
+        values.add_string(name, meaning, default=default)
+    values.add_float("rate", "An array's sampling rate, in Hz.")
+    values.add_list("subjects", "Some of a BIDS folder's subjects. Default: all.", default=[])
+    values.add_list("exclude", "Electrodes to leave out, as SUBJECT:NAME, or NAME if no subjects.", default=[])
 
-    flags.DEFINE_string("glove", None, "Use static vectors from this text file.", flag_values=values)
-    flags.DEFINE_string("model", None, f"Use contextual vectors. {shared.MODEL_HELP}", flag_values=values)
-    flags.DEFINE_integer("layer", -1, "The model's layer; 0 is the embedding, -1 the top.", flag_values=values)
-    flags.DEFINE_integer("stride", None, "How far the model's window slides, in tokens.", flag_values=values)
-    flags.DEFINE_list("vectors", [], "Use these arrays, with a row for each of the transcript's.", flag_values=values)
-    flags.DEFINE_bool("arbitrary", False, "Use a random vector for each word type.", flag_values=values)
+    values.add_string("glove", "Use static vectors from this text file.")
+    values.add_string("model", f"Use contextual vectors. {shared.MODEL_HELP}")
+    values.add_integer("layer", "The model's layer; 0 is the embedding, -1 the top.", default=-1)
+    values.add_integer("stride", "How far the model's window slides, in tokens.")
+    values.add_list("vectors", "Use these arrays, with a row for each of the transcript's.", default=[])
+    values.add_switch("arbitrary", "Use a random vector for each word type.", default=False)
 
     protocols = "train_only (the default), goldstein2022, or quick (the default for the simulated recording)."
-    flags.DEFINE_string("protocol", None, protocols, flag_values=values)
-    flags.DEFINE_integer("surrogates", None, "The most for one electrode's test. Default: 5000.", flag_values=values)
-    flags.DEFINE_float("fdr", None, "The false discovery rate over electrodes. Default: 0.01.", flag_values=values)
-    flags.DEFINE_integer("seed", None, "Of everything that is drawn at random. Default: 0.", flag_values=values)
+    values.add_string("protocol", protocols)
+    values.add_integer("surrogates", "The most for one electrode's test. Default: 5000.")
+    values.add_float("fdr", "The false discovery rate over electrodes. Default: 0.01.")
+    values.add_integer("seed", "Of everything that is drawn at random. Default: 0.")
     shared.define_progress(values)
 
 
-def say_written(values: flags.FlagValues, what: str) -> None:
+def say_written(values: Flags, what: str) -> None:
     from jaxalign.ecog.output_folder import EARLIER  # pandas would slow down --help
 
     print(f"\nWrote {what} to {values.out}")
@@ -55,7 +52,7 @@ def say_written(values: flags.FlagValues, what: str) -> None:
         print(f"Those of other runs into this folder are kept in {earlier}")
 
 
-def arguments(values: flags.FlagValues, settings: dict[str, Any], label_column: str | None = None) -> dict[str, Any]:
+def arguments(values: Flags, settings: dict[str, Any], label_column: str | None = None) -> dict[str, Any]:
     """For `lagged_encoding` or `decode`. The flags are checked before JAX is imported or the recording is read."""
     from jaxalign.ecog.protocols import SIMULATED, choose_protocol  # these would slow down --help
     from jaxalign.io.arrays import open_array

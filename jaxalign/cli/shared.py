@@ -17,19 +17,17 @@ TEXT_COLUMNS = {
 }
 
 
-def define_model(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("model", None, MODEL_HELP, required=True, flag_values=values)
+def define_model(values: Flags) -> None:
+    values.add_string("model", MODEL_HELP, required=True)
 
 
-def define_progress(values: flags.FlagValues) -> None:
-    flags.DEFINE_bool("progress", True, "Show progress on standard error.", flag_values=values)
+def define_progress(values: Flags) -> None:
+    values.add_switch("progress", "Show progress on standard error.", default=True)
 
 
-def define_window(values: flags.FlagValues) -> None:
-    flags.DEFINE_integer(
-        "context", None, "The most tokens in one pass. Default: the model's limit.", flag_values=values
-    )
-    flags.DEFINE_integer("stride", None, "How far the window slides. Default: half the context.", flag_values=values)
+def define_window(values: Flags) -> None:
+    values.add_integer("context", "The most tokens in one pass. Default: the model's limit.")
+    values.add_integer("stride", "How far the window slides. Default: half the context.")
 
 
 def define_text_columns(values: Flags) -> None:
@@ -45,14 +43,14 @@ def define_layers(values: Flags) -> None:
     values.add_switch("cache", "Reuse features for the same weights, text and settings.", default=True)
 
 
-def layers(values: flags.FlagValues) -> tuple[int, ...] | None:
+def layers(values: Flags) -> tuple[int, ...] | None:
     try:
         return None if values.layers is None else tuple(map(int, values.layers))
     except ValueError:
         raise InputError(f"--layers must be whole numbers between commas, not {','.join(values.layers)}") from None
 
 
-def check_exists(values: flags.FlagValues, *names: str) -> None:
+def check_exists(values: Flags, *names: str) -> None:
     """Refuses a missing file before any library is imported. FILE:NAME stands for its file."""
     for name in names:
         given = values[name].value
@@ -61,12 +59,12 @@ def check_exists(values: flags.FlagValues, *names: str) -> None:
                 raise InputError(f"{path}: no such file")
 
 
-def options(values: flags.FlagValues, *names: str) -> dict[str, Any]:
+def options(values: Flags, *names: str) -> dict[str, Any]:
     """The named flags, as keyword arguments."""
     return {name: values[name].value for name in names}
 
 
-def refuse_unless(values: flags.FlagValues, name: str, good: Callable[[Any], bool], message: str) -> None:
+def refuse_unless(values: Flags, name: str, good: Callable[[Any], bool], message: str) -> None:
     flags.register_validator(name, lambda value: value is None or good(value), message, flag_values=values)
 
 

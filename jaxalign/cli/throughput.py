@@ -1,22 +1,21 @@
 """`jaxalign throughput`."""
 
-from absl import flags
-
+from jaxalign.cli.flag_set import Flags
 from jaxalign.cli.train import define_config, read_config
 from jaxalign.errors import unknown
 
 _JOBS = ("training", "readout", "scoring")
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     define_config(values, "gpt2")
-    flags.DEFINE_list("jobs", list(_JOBS), "What to time.", values)
-    flags.DEFINE_integer("vocabulary", 50_257, "Tokens in the model's vocabulary.", flag_values=values)
-    flags.DEFINE_float("seconds", 10, "How long to time each job, once it has compiled.", flag_values=values)
-    flags.DEFINE_boolean("json", False, "Print JSON in place of a table.", values)
+    values.add_list("jobs", "What to time.", default=list(_JOBS))
+    values.add_integer("vocabulary", "Tokens in the model's vocabulary.", default=50_257)
+    values.add_float("seconds", "How long to time each job, once it has compiled.", default=10)
+    values.add_switch("json", "Print JSON in place of a table.", default=False)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     config = read_config(values)
     if strangers := set(values.jobs).difference(_JOBS):
         raise unknown("job", min(strangers), _JOBS)

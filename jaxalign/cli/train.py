@@ -7,6 +7,7 @@ from absl import flags
 
 from jaxalign import training
 from jaxalign.cli import shared
+from jaxalign.cli.flag_set import Flags
 from jaxalign.training.config import SETTINGS, TrainingConfig, load_config
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
@@ -18,31 +19,29 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
 }
 
 
-def define_config(values: flags.FlagValues, default: str | None) -> None:
+def define_config(values: Flags, default: str | None) -> None:
     summary = "gpt2, miniberta, miniberta-small, laptop, laptop-roberta or a TOML file. Flags override its settings."
-    flags.DEFINE_string("config", default, summary, values, required=default is None)
+    values.add_string("config", summary, default=default, required=default is None)
     for name, setting in SETTINGS.items():
         _DEFINERS[type(setting.default)](name, None, setting.description, flag_values=values)
 
 
-def read_config(values: flags.FlagValues) -> TrainingConfig:
+def read_config(values: Flags) -> TrainingConfig:
     return load_config(values.config, **{name: values[name].value for name in SETTINGS if values[name].present})
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     define_config(values, None)
-    flags.DEFINE_string("corpus", None, "A folder written by `jaxalign corpus`.", values, required=True)
-    flags.DEFINE_string("words", None, "Which of the corpus's sizes to train on, such as 10M.", values)
-    flags.DEFINE_string(
-        "out", None, "The run's folder. If it holds this run already, it goes on.", values, required=True
-    )
-    flags.DEFINE_boolean("distributed", False, "Join the other hosts of a Slurm job or TPU pod.", values)
-    flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0, to join hosts without a scheduler.", values)
-    flags.DEFINE_integer("processes", None, "With --coordinator: how many processes there are.", flag_values=values)
-    flags.DEFINE_integer("process_id", None, "With --coordinator: this one's number, from 0.", flag_values=values)
+    values.add_string("corpus", "A folder written by `jaxalign corpus`.", required=True)
+    values.add_string("words", "Which of the corpus's sizes to train on, such as 10M.")
+    values.add_string("out", "The run's folder. If it holds this run already, it goes on.", required=True)
+    values.add_switch("distributed", "Join the other hosts of a Slurm job or TPU pod.", default=False)
+    values.add_string("coordinator", "HOST:PORT of process 0, to join hosts without a scheduler.")
+    values.add_integer("processes", "With --coordinator: how many processes there are.")
+    values.add_integer("process_id", "With --coordinator: this one's number, from 0.")
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     config, cluster = read_config(values), (values.coordinator, values.processes, values.process_id)
     shared.check_exists(values, "corpus")
     if values.distributed or cluster != (None, None, None):
