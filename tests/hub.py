@@ -61,7 +61,7 @@ def serve(repositories, home):
     """`repositories` is {id: {revision: folder}}. Yields the server and the environment that points a process at it."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repositories, server.fetched = repositories, []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         try:
             yield server, {"HF_ENDPOINT": address, "HF_HOME": str(home), "HF_HUB_DISABLE_TELEMETRY": "1"}

@@ -1,15 +1,14 @@
 """From a config's name or TOML file, and those that it extends, to its settings."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from jaxalign.errors import InputError, first_line, unknown
+from jaxalign.errors import InputError
 from jaxalign.experiments.config import ExperimentConfig
 from jaxalign.settings import first_fault
-from jaxalign.training.config import CONFIGS
+from jaxalign.training.config import read_config_file
 
 
 def load_experiment(name: str | Path) -> ExperimentConfig:
@@ -22,16 +21,9 @@ def load_experiment(name: str | Path) -> ExperimentConfig:
 
 def _read(name: str, reading: tuple[Path, ...]) -> dict[str, Any]:
     """The file's settings, on top of those of the configs that it `extends`."""
-    named = {file.stem: file for file in sorted((CONFIGS / "experiment").glob("*.toml"))}
-    file = named.get(name, Path(name)).resolve()
-    if not file.is_file():
-        raise unknown("experiment config", name, named)
+    file, settings = read_config_file("experiment", name)
     if file in reading:
         raise InputError(f"{name} extends itself")
-    try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{name} is not TOML in UTF-8: {first_line(error)}") from error
     bases, merged = settings.pop("extends", []), dict[str, Any]()
     for base in bases if isinstance(bases, list) else [bases]:
         merged = _merged(merged, _read(str(base), (*reading, file)))

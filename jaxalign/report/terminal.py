@@ -70,7 +70,7 @@ def _statistics(result: Result) -> list[str]:
         lines.append(f"No ceiling: {ceiling['method']}.")
     if ceiling.get("lower_bound") is not None:
         bound = ceiling["lower_bound"]
-        lines.append(f"The ceiling is at least about {bound:.3f} (extrapolated), which normalises nothing.")
+        lines.append(f"By extrapolation the ceiling is at least {bound:.3f}. That is too low to divide the scores by.")
     if tested := int((~np.isnan(result.p)).sum()):
         lines.append(
             f"Of {_count(tested, 'target')}, {(result.p <= 0.05).sum():,} with p <= 0.05 and "

@@ -56,8 +56,10 @@ def _model_key(record: Record) -> str:
 
 
 def _settings_key(record: Record) -> str:
-    # Whether the targets' labels are names or positions decides if subjects can give a ceiling.
-    return digest(_settings(record["protocol"]), record.get("named_targets"), version_of(record))
+    # Whether the targets' labels are names or positions decides if subjects can give a ceiling. And the folds follow
+    # the order of recording, which may be that of a table's lines.
+    implied = record.get("named_targets"), record.get("folds_sha256")
+    return digest(_settings(record["protocol"]), *implied, version_of(record))
 
 
 def version_of(record: Record) -> str:

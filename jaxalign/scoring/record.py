@@ -37,6 +37,7 @@ def describe_data(design: Design) -> dict[str, Any]:
         "protocol": dataclasses.asdict(design.protocol),
         "data_sha256": benchmark.fingerprint,
         "repeats_sha256": digest(benchmark.repeats.noise) if benchmark.repeats else None,
+        "folds_sha256": design.once(_digest_of_folds),
         "named_targets": benchmark.named_targets,
         "selection": dict(benchmark.selection),
         "stimuli": len(benchmark.stimuli),
@@ -71,6 +72,10 @@ def describe_outcome(design: Design, by_subject: np.ndarray, ceiling: Ceiling, n
         "ceiling": {name: value for name, value in vars(ceiling).items() if name != "by_target"},
         "notes": notes,
     }
+
+
+def _digest_of_folds(design: Design) -> str:
+    return digest(*(each.rows[side] for each in design.target_sets for fold in each.folds for side in fold))
 
 
 @functools.cache

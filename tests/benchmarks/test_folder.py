@@ -82,6 +82,24 @@ def test_a_table_counts_by_its_contents_and_features_by_their_values(score):
     assert sorted(model[:7] for model, *_ in headlines()) == ["f.npy #", "f.npy #", "g.npy"]
 
 
+def test_models_scored_on_other_layers_are_compared(score, command):
+    score("--layers=0")
+    score("--features=g.npy", "--layers=0,1")
+    done = command("compare", "--results=out", "--reference=f.npy")
+    assert done.returncode == 0 and pd.read_csv("out/comparisons.csv")["model"].tolist() == ["g.npy"]
+
+
+def test_the_same_lines_in_another_order_get_their_own_result_if_the_folds_differ(score):
+    random, table = np.random.default_rng(1), pd.read_csv("my.csv")
+    table = table.assign(passage=random.permutation(15).repeat(4), ifg=random.normal(size=60).cumsum())
+    features = np.load("f.npy")
+    for lines in (table, table.sort_values("passage", kind="stable")):
+        lines.to_csv("my.csv", index=False)
+        np.save("f.npy", features[:, lines.index])
+        score("--layers=0", "--nogains")
+    assert len(headlines()) == 2
+
+
 def test_reruns_add_up_to_one_result(score):
     score("--permutations=19", "--nogains")
     (first,) = load_results("out")

@@ -9,7 +9,7 @@ import scipy.special
 
 import jaxalign
 from jaxalign import InputError
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.features import hidden_states, word_surprisal
 from jaxalign.scoring.protocols import PROTOCOLS
 from tests import tiny
@@ -139,10 +139,15 @@ def test_each_protocol_has_its_own_reading_even_through_the_caches(gpt2, benchma
         (jaxalign.Protocol(bos=False), spaced, bare),
         (PROTOCOLS["hosseini2022"], spaced, bare),
     ]:
-        plan = plan_scoring(benchmark, protocol)
-        assert tiny.relative_error(hidden_states(model, plan, [2], True, False)[0, 4], state) < 1e-4
+        design = prepare(benchmark, protocol)
+        assert (
+            tiny.relative_error(
+                hidden_states(model, benchmark, design.reading, [2], cache=True, progress=False)[0, 4], state
+            )
+            < 1e-4
+        )
         token, space, start = token_bits(original, tokenizer, text)
-        bits = word_surprisal(model, plan, True, False)[:5].sum()
+        bits = word_surprisal(model, benchmark, design.reading, plain=False, cache=True, progress=False)[:5].sum()
         assert bits == pytest.approx(token.sum() + space[-1] - start, abs=1e-3)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import jaxalign
 from jaxalign.scoring.baselines import with_spill_over
-from jaxalign.scoring.design import plan_scoring
+from jaxalign.scoring.design import prepare
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from tests.datasets import assemblies
 
@@ -37,15 +37,15 @@ def test_maze_readers_of_one_story_get_contiguous_folds(shared):
     folder = shared / "naturalstories"
     columns = {"text_column": "word", "context_column": "item", "order_column": "zone", "subject_column": "subject"}
     joined = {"stimuli": folder / "all_stories.tok", "key_columns": ["item", "zone"], "response_columns": ["rt"]}
-    plan = plan_scoring(jaxalign.load_benchmark(folder / "maze_by_reader.tsv", reading_times=True, **columns, **joined))
-    assert sum(len(part.targets) for part in plan.parts) == 63
-    for part in plan.parts:
+    design = prepare(jaxalign.load_benchmark(folder / "maze_by_reader.tsv", reading_times=True, **columns, **joined))
+    assert sum(len(each.targets) for each in design.target_sets) == 63
+    for each in design.target_sets:
         assert (
-            part.contiguous
-            and len(np.unique(plan.benchmark.grouping("context")[plan.benchmark.stimulus_of_row[part.rows]])) == 1
+            each.contiguous
+            and len(np.unique(design.benchmark.grouping("context")[design.benchmark.stimulus_of_row[each.rows]])) == 1
         )
         assert all(
-            (np.diff(test) == 1).all() and np.abs(train[:, None] - test).min() > 10 for train, test in part.folds
+            (np.diff(test) == 1).all() and np.abs(train[:, None] - test).min() > 10 for train, test in each.folds
         )
 
 
@@ -61,4 +61,4 @@ def test_the_true_signal_reaches_the_readers_ceiling(readers, drift):
     benchmark = jaxalign.Benchmark.from_arrays(
         words, times, context=stories, subjects=range(readers), reading_times=True
     )
-    assert find_ceiling(plan_scoring(benchmark)).value == pytest.approx(np.sqrt(0.2), abs=0.02)
+    assert find_ceiling(prepare(benchmark)).value == pytest.approx(np.sqrt(0.2), abs=0.02)
