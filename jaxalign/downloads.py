@@ -19,14 +19,17 @@ _MEGABYTE = 10**6
 class RemoteFile:
     base_url: str
     name: str
-    sha1: str
+    sha1: str = ""
     git_blob: bool = False  # `sha1` is git's name for the file, which hashes a header before the contents
+    sha256: str = ""  # checked in place of `sha1`, where the publisher gives it
 
     def is_at(self, path: Path) -> bool:
         if not path.is_file():
             return False
         header = f"blob {path.stat().st_size}\0".encode() if self.git_blob else b""
         with path.open("rb") as file:
+            if self.sha256:
+                return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
             return hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest() == self.sha1
 
 
