@@ -17,6 +17,10 @@ def define(values: Flags) -> None:
     values.add_list("benchmark", "Benchmarks by name, or tables by path.", required=True)
     shared.define_text_columns(values)
     values.add_string("subject_column", "For a long table, with a row per subject and stimulus.")
+    values.add_string("target_column", "For a long table: names the voxel, electrode or region of each row.")
+    values.add_string("region_column", "Beside --target_column: names the region that each target lies in.")
+    values.add_string("regions", "Each target's region: a table of target and region, FILE:NAME, or an atlas image.")
+    values.add_list("missing", "Codes that stand for a missing response, as in -999,9999.", default=[])
     values.add_string("repeat_column", "Numbers a stimulus's presentations, which are averaged and give a ceiling.")
     values.add_string("fold_column", "Groups to hold out whole. Default: the context groups.")
     values.add_string("stimuli", "A second table, with the full text and its columns.")
@@ -51,7 +55,7 @@ def check(values: Flags, one_benchmark: bool = False) -> None:
     if one_benchmark and len(values.benchmark) != 1:
         raise InputError("this command takes one --benchmark")
     shared.layers(values)
-    shared.check_exists(values, "features", "responses", "stimuli", "mask")
+    shared.check_exists(values, "features", "responses", "stimuli", "mask", "regions")
 
 
 def columns(values: Flags) -> dict[str, Any]:

@@ -34,6 +34,8 @@ def load_benchmark(name: str | Path, *, progress: Progress = True, **options: An
             line of the table. "FILE:NAME" picks a variable.
         mask: a NIfTI mask whose voxels are the targets. NIfTI responses need it, and so do maps of the scores.
         subject_column: for a long table, with a line for each subject and stimulus: the column that names the subject.
+        target_column: for a table with a line for each target too: the column that names the voxel or electrode.
+        region_column: beside `target_column`, the column that names the region in which each target lies.
         repeat_column: the column that numbers a stimulus's presentations. They are averaged, and give a ceiling.
         context_column: stimuli with the same value here, such as a passage's sentences, are read as one text.
         order_column: numbers that give the reading order within a context. By default, the order of the lines.
@@ -41,6 +43,11 @@ def load_benchmark(name: str | Path, *, progress: Progress = True, **options: An
         stimuli: a second table, with the full text and the columns that describe it, if some text has no response.
         key_columns: a list of the columns that identify a stimulus, on which `stimuli` or `responses` are joined.
         reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
+        missing: a list of the codes that stand for a missing response, such as -999. Empty cells and NA need none.
+
+    Option for every benchmark, built-in ones too:
+        regions: each target's region, for scores by region: a table of target and region (a path or a DataFrame),
+            a mapping from target to region, a variable as "FILE:NAME", or an atlas image.
 
     Options for story-listening fMRI, where each line of the table is a run, with the files of its `words` and its
     `responses` in columns of those names. `mask`, `subject_column` and `text_column` (of the words' files) also apply.

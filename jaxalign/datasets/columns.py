@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+import pandas as pd
+from pydantic import BeforeValidator, InstanceOf
 
 from jaxalign.datasets.scans import DELAYS
 from jaxalign.settings import settings
@@ -15,7 +16,7 @@ def _listed(value: Any) -> Any:
     """One value, or text with commas, may stand for a list."""
     if isinstance(value, str):
         return value.split(",") if value else []
-    return [value] if isinstance(value, Path | int) else value
+    return [value] if isinstance(value, Path | int | float) else value
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -30,15 +31,19 @@ class Columns:
     text_column: str | None = None
     response_columns: Names = ()
     subject_column: str | None = None
+    target_column: str | None = None
+    region_column: str | None = None
     context_column: str | None = None
     fold_column: str | None = None
     order_column: str | None = None
     repeat_column: str | None = None
-    stimuli: str | Path | None = None
+    stimuli: str | Path | InstanceOf[pd.DataFrame] | None = None
     key_columns: Names = ()
     reading_times: bool = False
     responses: Files = ()
     mask: str | Path | None = None
+    missing: Names = ()
+    regions: str | Path | InstanceOf[pd.DataFrame] | InstanceOf[Mapping] | None = None
 
     # With `tr`, the table lists runs of story-listening fMRI.
     tr: float | None = None
@@ -48,11 +53,13 @@ class Columns:
 
 
 def given(options: Mapping[str, Any]) -> dict[str, str]:
-    """Those of the `options` that differ from their defaults, as they would be typed."""
+    """Those of the `options` that differ from their defaults, as they would be typed. Regions select no data."""
     usual = {field.name: _as_typed(field.default) for field in dataclasses.fields(Columns)}
-    typed = {name: _as_typed(options[name]) for name in usual if name in options}
+    typed = {name: _as_typed(options[name]) for name in usual if name in options and name != "regions"}
     return {name: text for name, text in typed.items() if text != usual[name]}
 
 
 def _as_typed(value: Any) -> str:
+    if isinstance(value, pd.DataFrame):
+        return "DataFrame"
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
