@@ -22,6 +22,17 @@ def locate(name: str, *, weights: bool = True) -> Path:
     return folder
 
 
+def resolve_commit(name: str) -> str | None:
+    """The commit that a hub id or `id@revision` points to: with no network, as last seen. None for a folder.
+
+    >>> resolve_commit("tiny-gpt2") is None
+    True
+    """
+    if Path(name).expanduser().is_dir():
+        return None
+    return download(name, ["config.json"]).name  # the hub's cache names each snapshot by its commit
+
+
 def download(name: str, patterns: list[str], kind: str = "model") -> Path:
     """The files of a hub repository that match `patterns`. With no network, those already in the hub's cache."""
     from huggingface_hub import errors, snapshot_download  # a local folder should not wait for an HTTP client
