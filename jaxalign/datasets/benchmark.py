@@ -67,6 +67,8 @@ class Benchmark:
         listing: the stimuli as the user listed them, to line their own features up with.
         named_targets: whether the user named the targets, so that one name means the same target in every subject.
         selection: the options with which a table was read, as they are typed.
+        regions: [target], the region of each, with "" for none. Each region gets a score of its own.
+        notes: sentences on how the data were read, which every result carries.
 
     Example:
         >>> import jaxalign
@@ -93,6 +95,8 @@ class Benchmark:
     listing: Listing | None = dataclasses.field(default=None, repr=False)
     named_targets: bool = False
     selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    regions: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
     @classmethod
     def from_arrays(
@@ -107,6 +111,7 @@ class Benchmark:
         groupings: Mapping[str, Any] | None = None,
         subjects: Any = None,
         targets: Any = None,
+        regions: Any = None,
         stimulus_of_row: Any = None,
         reading_times: bool = False,
         simulated: bool = False,
@@ -125,6 +130,7 @@ class Benchmark:
             groupings: further labels for each text, by name, for a protocol to pick.
             subjects: each target's subject. By default all belong to one.
             targets: each target's name. Subjects whose targets have the same names give a ceiling.
+            regions: each target's region, or "" for none. Each region gets a score of its own.
             stimulus_of_row: the text of each row, by index, if only some texts have responses.
             reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
             simulated: True if the responses are simulated, so that every result says so.
@@ -167,6 +173,7 @@ class Benchmark:
             source,
             repeats=repeats,
             named_targets=not isinstance(targets, Positions),
+            regions=None if regions is None else _labels(regions, count, "region"),
         )
 
     def grouping(self, name: str | None) -> np.ndarray | None:
