@@ -149,7 +149,7 @@ class ExperimentConfig(_Table):
     benchmarks: list[Annotated[BenchmarkEntry, BeforeValidator(_benchmark)]] = Field(min_length=1)
     protocols: list[Annotated[Protocol, BeforeValidator(_protocol)]] = Field(default=[Protocol()], min_length=1)
     margin: float = Field(default=0.1, gt=0, lt=1)  # a share of the best gain
-    perplexity: PerplexitySettings = PerplexitySettings()
+    perplexity: PerplexitySettings = PerplexitySettings(text="")  # with no text, none is measured
     corpus: CorpusSettings | None = None
     train: dict[str, Trained] = {}
     checkpoints: dict[str, Checkpoints] = {}

@@ -33,7 +33,7 @@ def check_corpus(settings: CorpusSettings) -> None:
         borrow_tokenizer(str(settings.tokenizer))
 
 
-def build_corpus(settings: CorpusSettings, out: Path, progress: bool) -> None:
+def build_corpus(settings: CorpusSettings, out: Path, progress: bool, measured: list[str]) -> None:
     """The caller holds the step, so anything beside `out` is left from a build that was killed."""
     shutil.rmtree(out.parent, ignore_errors=True)
     out.parent.mkdir(parents=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.datasets import grammar
 from jaxalign.datasets.benchmark import Benchmark
@@ -38,6 +39,7 @@ class Measure:
     key: str | None = None  # None in a dry run, if its data has yet to be downloaded
     write: Callable[[LanguageModel, Path], None] | None = None
     benchmark: str = ""  # of a score, by the name that the config gives it
+    texts: tuple[str, ...] = ()  # what it reads, which must stay out of the training text
 
     @property
     def suffix(self) -> str:
@@ -46,11 +48,13 @@ class Measure:
 
 def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[str] = frozenset()) -> list[Measure]:
     """Loads and checks all the data, but for the names in `absent`."""
-    measures = [Measure("perplexity", "perplexity")]
-    if config.perplexity.text not in absent:
+    measures = []
+    if config.perplexity.text in absent:
+        measures.append(Measure("perplexity", "perplexity"))
+    elif config.perplexity.text:
         text, context = _perplexity_text(config.perplexity), config.perplexity.context
         write = functools.partial(_write_perplexity, text, context, progress)
-        measures = [Measure("perplexity", "perplexity", key("perplexity", text, context), write)]
+        measures.append(Measure("perplexity", "perplexity", key("perplexity", text, context), write, texts=(text,)))
     loaded = {entry.name: _load(entry, progress) for entry in config.benchmarks if entry.name not in absent}
     for entry, protocol in itertools.product(config.benchmarks, config.protocols):
         identity, write_score = None, None
@@ -61,7 +65,8 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
             write_score = functools.partial(_score, design, progress)
             if twins := [each.benchmark for each in measures if each.key == identity]:
                 raise InputError(f"the benchmarks {twins[0]} and {entry.name} hold the same data")
-        measures.append(Measure("score", f"{entry.name}, {protocol.name}", identity, write_score, entry.name))
+        texts = _passages(loaded[entry.name]) if entry.name in loaded else ()
+        measures.append(Measure("score", f"{entry.name}, {protocol.name}", identity, write_score, entry.name, texts))
     if config.initialisation:
         sentences = _probe_sentences(list(loaded.values())) if len(loaded) == len(config.benchmarks) else []
         identity = key("probe", sentences) if sentences else None
@@ -73,6 +78,13 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
 def _load(entry: BenchmarkEntry, progress: bool) -> Benchmark:
     columns = {field.name: getattr(entry, field.name) for field in dataclasses.fields(Columns)}
     return load_benchmark(entry.table or entry.name, progress=progress, **columns)
+
+
+def _passages(benchmark: Benchmark) -> tuple[str, ...]:
+    """The stimuli of each context, as one text."""
+    if (contexts := benchmark.grouping("context")) is None:
+        return tuple(benchmark.stimuli)
+    return tuple(pd.Series(benchmark.stimuli).groupby(contexts, sort=False).agg(" ".join))
 
 
 def _perplexity_text(settings: PerplexitySettings) -> str:

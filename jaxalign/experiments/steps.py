@@ -14,6 +14,9 @@ class Steps:
     roster: Roster
     measures: list[Measure]
 
+    def __post_init__(self) -> None:
+        self.workspace.measured = sorted({text for measure in self.measures for text in measure.texts})
+
     def outputs(self, model: ModelSpec) -> list[tuple[Measure, Path | None]]:
         """A model's measures, each with its file if that can be named yet."""
         model_key = self.workspace.model_key(model)

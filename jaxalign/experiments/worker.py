@@ -62,7 +62,7 @@ class Worker:
         with workspace.claim(workspace.corpus_folder.parent.name, wait=True):
             if not workspace.corpus_folder.exists():
                 self._say("corpus")
-                build_corpus(workspace.config.corpus, workspace.corpus_folder, self.progress)
+                build_corpus(workspace.config.corpus, workspace.corpus_folder, self.progress, workspace.measured)
                 self.done.append("corpus")
 
     def _train_unless_claimed(self, run: RunSpec) -> None:

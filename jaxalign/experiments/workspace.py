@@ -45,6 +45,7 @@ def stamp(location: str) -> list[tuple[str, int, int]]:
 class Workspace:
     def __init__(self, config: ExperimentConfig, folder: Path) -> None:
         self.config, self.folder = config, folder
+        self.measured: list[str] = []  # the texts that the measures read, from `Steps`
         self._corpora: dict[int, Corpus] = {}
 
     def prepare(self) -> None:
@@ -72,7 +73,10 @@ class Workspace:
         assert settings is not None
         places = [source.removeprefix("lines:").removeprefix("tfds:") for source in settings.sources]
         stamps = [stamp(place) for place in (*places, str(settings.tokenizer)) if place != GRAMMAR]
-        return self.folder / "corpora" / key(settings.model_dump(), stamps) / "corpus"
+        # A folder whose corpus was built without regard to the measured texts stays on it, and so keeps its runs.
+        unscreened = self.folder / "corpora" / key(settings.model_dump(), stamps) / "corpus"
+        screened = self.folder / "corpora" / key(settings.model_dump(), stamps, self.measured) / "corpus"
+        return unscreened if unscreened.exists() else screened
 
     def corpus(self, words: int) -> Corpus | None:
         if words not in self._corpora and self.corpus_folder.exists():

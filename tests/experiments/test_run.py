@@ -16,6 +16,7 @@ import jaxalign
 from jaxalign.datasets import grammar
 from jaxalign.experiments.config_files import load_experiment
 from jaxalign.experiments.run import run_experiment
+from jaxalign.report.page import write_report
 from jaxalign.training import load_run
 from tests import tiny
 from tests.experiments import small
@@ -59,7 +60,8 @@ def test_only_missing_work_runs(config, finished, copy, tmp_path, command):
         return run_experiment(small.extend(config, tmp_path / "c.toml", text), copy, progress=False).done
 
     assert done("margin = 0.2\ntrain.mine.settings.save_seconds = 9") == []
-    assert {step.partition(": ")[2] for step in done("perplexity.max_words = 199")} == {"perplexity"}
+    # Another measured text asks for another corpus, whose tokens, and so whose runs, are the same here.
+    assert {step.split(": ")[-1] for step in done("perplexity.max_words = 199")} == {"corpus", "perplexity"}
     second = config.read_text().splitlines()[1].replace('["a", "b"]', '["b", "a"]').replace('lab"', 'other"')
     assert {step.partition(": ")[2] for step in done(second)} == {"other, grouped (modified)"}
     assert set(pd.read_csv(copy / "scores.csv")["benchmark"]) == {"other"}
@@ -73,6 +75,15 @@ def test_only_missing_work_runs(config, finished, copy, tmp_path, command):
     # The runs depend on their own tokens, which this setting leaves as they were.
     assert done("corpus.ratio = '2'") == ["corpus"]
     assert done("") == [] and small.tables(copy) == small.tables(finished)
+
+
+def test_a_config_without_perplexity_plans_none_and_has_a_report(config, copy, tmp_path, command):
+    without = small.extend(config, tmp_path / "c.toml", "perplexity = {}\ninitialisation = {}")
+    planned = command("experiment", f"--config={without}", f"--out={tmp_path / 'new'}", "--dry_run").stdout
+    assert "Downloads: 0." in planned and ": perplexity" not in planned
+    assert not run_experiment(without, copy, progress=False).unfinished
+    assert pd.read_csv(copy / "models.csv")["perplexity"].isna().all()
+    assert "erplexity was" not in write_report(copy).page.read_text(encoding="utf-8")
 
 
 def test_another_seed_trains_and_is_measured_without_compiling(config, copy, tmp_path, caplog):
