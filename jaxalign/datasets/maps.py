@@ -14,10 +14,11 @@ def write_maps(benchmark: Benchmark, values: Mapping[str, np.ndarray], folder: s
     paths = []
     for subject, mask in benchmark.masks.items():
         for name, array in values.items():
-            path, own = Path(folder) / f"{file_name(subject)}_{name}.nii.gz", array[..., benchmark.subjects == subject]
+            stem, own = Path(folder) / f"{file_name(subject)}_{name}", array[..., benchmark.subjects == subject]
             if np.isnan(own).all():
-                path.unlink(missing_ok=True)  # it would be that of the result which this one replaces
+                for path in mask.files(stem):
+                    path.unlink(missing_ok=True)  # it would be that of the result which this one replaces
             else:
-                mask.write(own, path)
-                paths.append(path)
+                mask.write(own, stem)
+                paths += mask.files(stem)
     return paths
