@@ -1,10 +1,12 @@
 """A BIDS folder in the Podcast dataset's layout, written by MNE, with simulated signal."""
 
+import hashlib
+
 import mne
 import numpy as np
 import pandas as pd
 
-from jaxalign.ecog import simulate_signal
+from jaxalign.ecog import podcast, simulate_signal
 from jaxalign.ecog.data.labels import bare
 from jaxalign.ecog.data.word_vectors import read_glove
 
@@ -34,6 +36,17 @@ def write_transcript(folder, words, onsets):
     (folder / "stimuli").mkdir(parents=True)
     table = pd.DataFrame({"word": words, "start": onsets, "end": np.asarray(onsets) + 0.1})
     table.to_csv(folder / "stimuli/podcast_transcript.csv", index=False)
+
+
+def checksums(folder):
+    """The constants of `podcast` that make the files in `folder` the published ones."""
+
+    def sha256(name):
+        return hashlib.sha256((folder / name).read_bytes()).hexdigest()
+
+    subjects = sorted(each.name for each in folder.glob("sub-*"))
+    signals = {subject: sha256(podcast.HIGH_GAMMA.format(subject=subject)) for subject in subjects}
+    return {"TRANSCRIPT_SHA256": sha256(podcast.TRANSCRIPT), "HIGH_GAMMA_SHA256": signals}
 
 
 def real_words(data):

@@ -6,7 +6,7 @@ import pandas as pd
 from jaxalign.ecog import podcast, simulate_signal, time_estimate
 from jaxalign.ecog.data import simulated, word_vectors
 from jaxalign.ecog.decoding import ensemble, word_decoding, word_scores
-from tests.ecog.podcast_folder import write_subject, write_transcript
+from tests.ecog.podcast_folder import checksums, write_subject, write_transcript
 
 # Every decoder gets 400 words, 8 electrodes and 8 dimensions, so that one compilation serves them all.
 WORDS, CHANNELS, RATE, SECONDS = 400, {"sub-01": 4, "sub-02": 4}, 16, 150
@@ -24,7 +24,7 @@ def install(data, monkeypatch):
         signal = simulate_signal(onsets, vectors[drawn], RATE, SECONDS, np.full(count, 3), seed=seed)
         write_subject(data / "ds005574", subject, [f"G{each}" for each in range(count)], signal, RATE)
     sizes = {
-        podcast: {"SAMPLES": RATE * SECONDS, "WORDS": WORDS + 1, "CHANNELS": CHANNELS},
+        podcast: checksums(data / "ds005574"),
         simulated: {"WORDS": WORDS, "UNITS": 8},
         word_vectors: {"DIMENSIONS": 8},
         ensemble: {"_ROW_PADDING": 128},

@@ -12,7 +12,7 @@ from jaxalign.ecog import Protocol, Recording, Targets, lagged_encoding, load_re
 from jaxalign.ecog.data.recording import full_names
 from jaxalign.errors import InputError
 from jaxalign.io.word_times import read_word_onsets, read_word_times
-from tests.ecog.podcast_folder import write_subject, write_transcript
+from tests.ecog.podcast_folder import checksums, write_subject, write_transcript
 
 WORDS, ONSETS = ["Act", "one,", "monkey", "in"], [0.5, 1.0, 1.5, 3.9]
 
@@ -142,7 +142,7 @@ def test_bad_input_is_named(changes, message):
         Recording.from_arrays(**{"signal": noise(2), "rate": 512, "words": WORDS, "onsets": ONSETS} | changes)
 
 
-def test_fetch_gets_the_podcast_from_a_mirror_and_refuses_a_short_file(bids, command, tmp_path, monkeypatch):
+def test_fetch_gets_the_podcast_from_a_mirror_and_refuses_one_wrong_bit(bids, command, tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=bids.parent)
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "log_message", lambda *_: None)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -150,10 +150,14 @@ def test_fetch_gets_the_podcast_from_a_mirror_and_refuses_a_short_file(bids, com
         monkeypatch.setenv("JAXALIGN_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("JAXALIGN_DATA", str(tmp_path / "data"))
-        for name, value in {"SAMPLES": 2048, "WORDS": 4, "CHANNELS": {"sub-01": 3, "sub-02": 90}}.items():
+        for name, value in checksums(bids).items():
             monkeypatch.setattr(podcast, name, value)
+        damaged = bids / podcast.HIGH_GAMMA.format(subject="sub-02")
+        content = bytearray(damaged.read_bytes())
+        content[-1000] ^= 1
+        damaged.write_bytes(content)
         failed = command("fetch", "--benchmark=podcast", "--noprogress")
-        assert failed.returncode == 2 and "sub-02" in failed.stderr and "wrong size" in failed.stderr
+        assert failed.returncode == 2 and "sub-02" in failed.stderr and "wrong checksum" in failed.stderr
         server.shutdown()
     assert command("fetch", "--benchmark=podcast", "--subjects=1").stdout == f"podcast: {tmp_path}/data/ds005574\n"
     np.testing.assert_allclose(signal_of(load_recording("podcast", subjects=["01"])), 1e-5 * noise(3), rtol=1e-6)
