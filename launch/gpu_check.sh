@@ -10,7 +10,8 @@ export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1 HF_HUB_OFFL
 
 # Hidden states, surprisal, ridge scores, attention kernels and 20 training steps, against PyTorch and scikit-learn.
 parity() {
-    "$python" -m pytest -q tests/models/test_parity.py tests/readout tests/encoding \
+    XLA_PYTHON_CLIENT_PREALLOCATE=false "$python" -m pytest -q \
+        tests/models/test_parity.py tests/readout tests/encoding \
         tests/training/test_kernels.py tests/training/test_step.py
 }
 throughput() {

@@ -4,5 +4,6 @@
 #   launch/on_gpu.sh score --model=openai-community/gpt2 --benchmark=pereira2018 --out=out
 set -euo pipefail
 
-# Without this, JAX falls back to the CPU when it finds a GPU but cannot load CUDA.
-JAX_PLATFORMS=${JAX_PLATFORMS:-cuda,cpu} exec jaxalign "$@"
+# JAX falls back to the CPU unless told: the first stops it if CUDA cannot load, and the second if it sees no GPU.
+export JAX_PLATFORMS=${JAX_PLATFORMS:-cuda,cpu} JAX_PLATFORM_NAME=gpu
+exec jaxalign "$@"

@@ -8,6 +8,8 @@
 #
 #SBATCH --job-name=jaxalign-experiment
 #SBATCH --ntasks-per-node=1
+# Ask for more with the same flag, not with --gres.
+#SBATCH --gpus-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=64G
 #SBATCH --time=24:00:00
@@ -18,8 +20,8 @@
 set -uo pipefail
 # Slurm runs a copy of this script from its own folder, so it cannot call the others.
 
-# Without this, JAX falls back to the CPU when it finds a GPU but cannot load CUDA.
-export JAX_PLATFORMS=${JAX_PLATFORMS:-cuda,cpu}
+# JAX falls back to the CPU unless told: the first stops it if CUDA cannot load, and the second if it sees no GPU.
+export JAX_PLATFORMS=${JAX_PLATFORMS:-cuda,cpu} JAX_PLATFORM_NAME=gpu
 
 srun jaxalign experiment "$@"
 status=$?

@@ -31,6 +31,7 @@ COMMANDS = {
     "throughput": "Time training, read-out and scoring on this hardware.",
 }
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_NO_DEVICE = ("Unknown backend", "Unable to initialize backend")  # JAX has no type of error for these
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -41,6 +42,10 @@ def main(argv: list[str] | None = None) -> int:
         return _fail(str(error), 2)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except RuntimeError as error:
+        if not str(error).startswith(_NO_DEVICE):
+            raise
+        return _fail(f"JAX cannot use the device that was asked for: {error}", 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
 
@@ -71,16 +76,19 @@ def _dispatch(arguments: list[str]) -> int | None:
         arguments = [name, f"--{command.POSITIONAL}={arguments[1]}", *arguments[2:]]
     if strays := values(arguments)[1:]:
         raise InputError(f"unexpected argument {strays[0]!r}: flags are written --name=value")
-    _configure_libraries()
+    _configure_libraries(name)
     return command.run(values)
 
 
-def _configure_libraries() -> None:
+def _configure_libraries(command: str) -> None:
     """Set through the environment, before the libraries are imported, so that the user's own settings win."""
     from jaxalign.files import cache_folder  # imports NumPy, which --help should not wait for
 
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if command not in ("train", "throughput"):
+        # JAX would take 75% of each GPU at its start, and leave too little for a model that runs in PyTorch.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():

@@ -35,6 +35,8 @@ def join_hosts(coordinator: str | None = None, processes: int | None = None, pro
     # Under Slurm JAX would take one GPU a process. With one process a node, that would leave the others idle.
     one_per_node = "SLURM_NTASKS" in os.environ and os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_NNODES")
     gpus = int(os.environ.get("SLURM_GPUS_ON_NODE", 0)) if one_per_node else 0
+    # This service would take SIGTERM and do nothing with it. Training saves by itself, and all else may just end.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             coordinator,

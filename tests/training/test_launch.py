@@ -3,11 +3,14 @@
 import os
 import re
 import subprocess
+import sys
 import time
 
+import jax
 import pytest
 
 from conftest import ROOT
+from jaxalign.cli import main
 
 
 @pytest.fixture
@@ -28,6 +31,34 @@ def launch(tmp_path):
 def test_the_gpu_check_names_tests_that_exist():
     paths = re.findall(r"tests/\S+", (ROOT / "launch" / "gpu_check.sh").read_text())
     assert paths and all((ROOT / path).exists() for path in paths)
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="needs a machine without a GPU")
+@pytest.mark.parametrize(
+    ("script", "platforms"),
+    [("gpu_experiment.sh", ""), ("slurm_experiment.sbatch", "cpu"), ("slurm_train.sbatch", "")],
+)
+def test_the_gpu_scripts_refuse_a_cpu(script, platforms, launch, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", platforms)
+    # Whatever the command, it only asks the real JAX for its devices, and joins no other host.
+    program = "import jax; from jaxalign.cli import main; main._dispatch = lambda _: jax.devices(); exit(main.main())"
+    jaxalign = f'PYTHONPATH="{ROOT}" "{sys.executable}" -c "{program}" 2>&1'
+    status, lines = launch(script, "--config=c", "--out=o", jaxalign=jaxalign, srun='"$@"')
+    assert status == 2 and lines[-1].startswith("jaxalign: error: JAX cannot use the device")
+
+
+def test_the_slurm_scripts_ask_for_a_gpu():
+    for script in ("slurm_train.sbatch", "slurm_experiment.sbatch"):
+        # Slurm reads no directive after the first command.
+        header = re.match(r"(#.*\n)+", (ROOT / "launch" / script).read_text())[0]
+        assert "\n#SBATCH --gpus-per-node=1\n" in header
+
+
+@pytest.mark.parametrize(("name", "expected"), [("score", "false"), ("train", None)])
+def test_jax_leaves_gpu_memory_to_pytorch_except_in_training(name, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    main._configure_libraries(name)
+    assert os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") == expected
 
 
 def test_one_host_trains_each_size_and_stops_at_a_failure(launch):

@@ -15,6 +15,7 @@ from conftest import FULL
 from jaxalign.errors import InputError
 from jaxalign.models.folders import shelved
 from jaxalign.training import Diverged, checkpoints, load_run, train
+from jaxalign.training.hosts import require_agreement
 from jaxalign.training.monitor import Monitor
 from tests.training import small
 
@@ -175,6 +176,25 @@ def test_two_hosts_give_the_same_losses_and_stop_together(finished, corpus, tmp_
     columns = ["loss", "validation_loss"]
     np.testing.assert_allclose(load_run(tmp_path).metrics()[columns], finished.metrics()[columns], atol=1e-4)
     assert [small.status_of(host) for host in start_hosts("--depth=2")] == [2, 2]
+
+
+def signal_once_joined():
+    """Sends this process SIGTERM where a long job would be reading its corpus."""
+
+    def load_corpus(*_):
+        require_agreement("having joined", None)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(5)
+        raise InputError("the signal was ignored")
+
+    jaxalign.training.load_corpus = load_corpus
+
+
+def test_sigterm_before_training_ends_two_joined_hosts(corpus, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        line = [*small.arguments(corpus, tmp_path), f"--coordinator=127.0.0.1:{server.getsockname()[1]}"]
+    hosts = [small.start([*line, "--processes=2", f"--process_id={i}"], 1, signal_once_joined) for i in (0, 1)]
+    assert [small.status_of(host) for host in hosts] == [-signal.SIGTERM] * 2
 
 
 def test_a_non_finite_loss_leaves_the_last_good_state(corpus, tmp_path, command):
