@@ -30,7 +30,8 @@ def stored(path: Path, compute: Callable[[], Value], most_bytes: int | None = No
     with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
         found: Any = np.load(file, allow_pickle=False)
         if most_bytes is not None:
-            os.utime(path)
+            with contextlib.suppress(OSError):  # a read-only cache still serves
+                os.utime(path)
         if path.suffix == ".npz":
             found = dict(found)
         return found

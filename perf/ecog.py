@@ -13,7 +13,7 @@ import scipy.stats
 from jaxalign.ecog import Protocol, Recording, Targets, lagged_encoding, simulate_signal
 from jaxalign.ecog.decoding.ensemble import train_ensembles
 from jaxalign.ecog.decoding.epoch import initial_state
-from jaxalign.ecog.decoding.folds import Fold, Problem
+from jaxalign.ecog.decoding.folds import Fold, FoldData
 from jaxalign.ecog.encoding.least_squares import make_design
 from perf.common import compare, timed
 from tests.ecog import plain_encoding as plain
@@ -33,7 +33,7 @@ def decoder(networks: int = 10, epochs: int = 12) -> None:
     signal = random.standard_normal((TRAIN + DEV, 10, ELECTRODES), np.float32)
     vectors = signal[:, 5] @ random.standard_normal((ELECTRODES, 50), np.float32) / 11
     dev = np.arange(TRAIN, TRAIN + DEV)
-    problems = [Problem(signal, vectors, Fold(np.arange(TRAIN), dev, dev))]
+    problems = [FoldData(signal, vectors, Fold(np.arange(TRAIN), dev, dev))]
     protocol = Protocol(networks=networks, epochs=epochs)
     cold, _ = timed(lambda: train_ensembles(problems, protocol, 0))
     warm, (ensemble,) = timed(lambda: train_ensembles(problems, protocol, 0))

@@ -15,6 +15,7 @@ from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.errors import InputError
 from jaxalign.files import write_json
 from jaxalign.io.write import write_csv
+from jaxalign.progress import Share, progress_bar
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design, prepare
 from jaxalign.scoring.features import hidden_states, load_source, scored_layers
@@ -131,7 +132,9 @@ def banded(
     if len(spaces) < 2:
         raise InputError("banded ridge needs two or more spaces: add --features, a layer, or --baseline")
     r, *shares = _fit(list(spaces.values()), design, progress)
-    return Shares(design.benchmark, list(spaces), r, np.array(shares), {"spaces": records, **describe_data(design)})
+    record = {"spaces": records, **describe_data(design)}
+    record["protocol"] |= {"per_target": True, "equal_groups": True, "leave_out": "groups"}  # whatever it asked for
+    return Shares(design.benchmark, list(spaces), r, np.array(shares), record)
 
 
 def _spaces_of(
@@ -155,10 +158,11 @@ def _fit(spaces: list[np.ndarray], design: Design, progress: bool) -> np.ndarray
     """[1 + space, target]: r, and then the shares."""
     options: dict[str, Any] = {"alphas": design.protocol.alphas, "standardize": design.protocol.standardize}
     by_set = []
-    for target_set in design.target_sets:
-        responses = design.responses_of(target_set)
-        features = [design.features_at(space[None], target_set.rows)[0] for space in spaces]
-        fit = banded_scores(features, responses, target_set.folds, target_set.groups, progress=progress, **options)
-        values = np.concatenate([fit.r[None], fit.shares])
-        by_set.append(np.where(enough_tested(responses, target_set), values, np.nan))
+    with progress_bar("Fitting", len(design.target_sets), None, progress) as bar:
+        for each in design.target_sets:
+            responses = design.responses_of(each)
+            features = [design.features_at(space[None], each.rows)[0] for space in spaces]
+            fit = banded_scores(features, responses, each.folds, each.groups, progress=Share(bar, 1), **options)
+            values = np.concatenate([fit.r[None], fit.shares])
+            by_set.append(np.where(enough_tested(responses, each), values, np.nan))
     return aggregate.by_target(design.target_sets, by_set, len(design.benchmark.targets))

@@ -1,14 +1,13 @@
-from absl import flags
-
 from jaxalign import ecog
 from jaxalign.cli import recording
+from jaxalign.cli.flag_set import Flags
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: Flags) -> None:
     recording.define(values)
 
 
-def run(values: flags.FlagValues) -> None:
+def run(values: Flags) -> None:
     arguments = recording.arguments(values, {})
 
     from jaxalign.ecog.terminal import format_encoding  # pandas would slow down --help

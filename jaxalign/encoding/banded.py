@@ -15,10 +15,10 @@ from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.solvers.evaluation import evaluate_tile
 from jaxalign.encoding.solvers.penalty import default_grid
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fitted
+from jaxalign.encoding.solvers.results import FittedTargets
 from jaxalign.encoding.solvers.spectrum import scale_features
 from jaxalign.encoding.solvers.streamed import Streamer
-from jaxalign.encoding.solvers.target_tiles import Targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Fold, Split
 from jaxalign.errors import InputError
 from jaxalign.progress import Progress, progress_bar
@@ -101,7 +101,7 @@ def banded_scores(
     alpha, error = np.full((2, *shape), np.nan)
     fit = BandedFit(np.full(shape, np.nan, np.float32), shares, chosen, alpha, error, problem.folds)
 
-    def keep(fold: int, candidate: np.ndarray, fitted: Fitted) -> None:
+    def keep(fold: int, candidate: np.ndarray, fitted: FittedTargets) -> None:
         better = fitted.inner_error * (1 + _TIE) < np.nan_to_num(fit.inner_error[fold, fitted.columns], nan=np.inf)
         columns = fitted.columns[better]
         fit.r[fold, columns], fit.shares[:, fold, columns] = (each[..., better] for each in fitted.outcome)
@@ -146,7 +146,7 @@ def _sides(
     return train, jnp.where(in_space[:, None], test[None], 0).reshape(-1, test.shape[1])
 
 
-def _split_r(predicted: jax.Array, tile: Targets, split: Split) -> tuple[jax.Array, jax.Array]:
+def _split_r(predicted: jax.Array, tile: TargetTiles, split: Split) -> tuple[jax.Array, jax.Array]:
     by_space = predicted.reshape(-1, len(split.test), predicted.shape[1])
     r = evaluate_tile(by_space.sum(axis=0), tile, split).r
     centred = jax.vmap(lambda each: centre(each, split.test >= 0)[0])(by_space)

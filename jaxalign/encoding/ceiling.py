@@ -21,7 +21,7 @@ from jaxalign.encoding.solvers.spectrum import (
     predictor,
     scale_features,
 )
-from jaxalign.encoding.solvers.target_tiles import Targets, prepare_targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles, prepare_targets
 from jaxalign.encoding.splits import Split, stack_folds
 from jaxalign.parallel import run_jobs
 from jaxalign.progress import Progress, progress_bar
@@ -38,7 +38,7 @@ class _Subjects(NamedTuple):
     train: jax.Array  # as predictors: [subject, train, target], or the kernels [subject, train, train]
     test: jax.Array
     variance: jax.Array  # summed over the predictors
-    targets: Targets
+    targets: TargetTiles
     tested: jax.Array  # [subject, test, target]: which responses are real
     outer: jax.Array | None  # [subject, train, train]: all that a subject's shared penalty depends on
 

@@ -12,10 +12,10 @@ from jaxalign.encoding import inputs
 from jaxalign.encoding.linear import centre, jit, spread
 from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fitted
+from jaxalign.encoding.solvers.results import FittedTargets
 from jaxalign.encoding.solvers.spectrum import scale_features
 from jaxalign.encoding.solvers.streamed import Streamer
-from jaxalign.encoding.solvers.target_tiles import Targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Split
 from jaxalign.errors import InputError
 from jaxalign.progress import Progress, progress_bar
@@ -82,7 +82,7 @@ def fit_ridge(
     layer, targets = layers[0], problem.responses.shape[1]
     fit = Weights(np.full((units, targets), np.nan, np.float32), *np.full((2, targets), np.nan))
 
-    def keep(fitted: Fitted) -> None:
+    def keep(fitted: FittedTargets) -> None:
         weights, mean = fitted.outcome
         centroid = layer[fitted.split.train[fitted.split.train >= 0]].mean(axis=0, dtype=float)
         fit.weights[:, fitted.columns], fit.alpha[fitted.columns] = weights, fitted.alpha
@@ -103,5 +103,5 @@ def _sides(features: jax.Array, split: Split, method: Method) -> tuple[jax.Array
     return train, jnp.diag(1 / scale).astype(train.dtype)
 
 
-def _restore(predicted: jax.Array, tile: Targets, _: Split) -> tuple[jax.Array, jax.Array]:
+def _restore(predicted: jax.Array, tile: TargetTiles, _: Split) -> tuple[jax.Array, jax.Array]:
     return predicted * tile.scale[None], tile.mean

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxalign.ecog.data.recording import Source
+from jaxalign.ecog.data.recording import SignalSource
 from jaxalign.ecog.podcast import HIGH_GAMMA, choose_subjects
 from jaxalign.errors import InputError, first_line
 from jaxalign.io.tables import Table, read_table
@@ -22,7 +22,7 @@ def existing_file(path: Path) -> Path:
     return path
 
 
-def bids_sources(folder: Path, subjects: Sequence[str]) -> list[Source]:
+def bids_sources(folder: Path, subjects: Sequence[str]) -> list[SignalSource]:
     held = sorted(path.name for path in folder.glob("derivatives/ecogprep/sub-*") if path.is_dir())
     if not held:
         raise InputError(f"{folder} has no high-gamma files: expected {HIGH_GAMMA.format(subject='sub-01')}")
@@ -48,7 +48,7 @@ def marked_bad(table: Table) -> np.ndarray:
     return np.array(states) == "bad"
 
 
-def fif_source(path: Path, subject: str = "", bad: Sequence[str] = ()) -> Source:
+def fif_source(path: Path, subject: str = "", bad: Sequence[str] = ()) -> SignalSource:
     try:
         import mne  # an extra
     except ImportError:
@@ -77,4 +77,4 @@ def fif_source(path: Path, subject: str = "", bad: Sequence[str] = ()) -> Source
     x = np.where(positions.any(axis=1), 1000 * positions[:, 0], np.nan)
     marked = np.isin(names, [*bad, *raw.info["bads"]])
     channels = pd.DataFrame({"subject": subject, "electrode": names, "x": x, "bad": marked})
-    return Source(read, channels, raw.info["sfreq"], int(raw.n_times))
+    return SignalSource(read, channels, raw.info["sfreq"], int(raw.n_times))

@@ -17,7 +17,7 @@ _BLOCK_BYTES = 2**28
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class SignalSource:
     """One file or array of signal."""
 
     read: Callable[[int, int], np.ndarray]  # [channel, sample], from one channel up to another
@@ -41,7 +41,7 @@ class Recording:
     name: str
     rate: float
     samples: int
-    sources: Sequence[Source]
+    sources: Sequence[SignalSource]
     electrodes: pd.DataFrame  # the good ones: subject, electrode, x, and their source and channel
     transcript: Transcript
     notes: tuple[str, ...]
@@ -97,7 +97,7 @@ class Recording:
             yield rows.index.to_numpy(), np.ascontiguousarray(signal[:, : self.samples], float)
 
 
-def array_source(signal: Any, rate: float, channels: pd.DataFrame | None) -> Source:
+def array_source(signal: Any, rate: float, channels: pd.DataFrame | None) -> SignalSource:
     if signal.ndim != 2 or signal.dtype.kind not in "fiu":
         raise InputError(f"the signal must be real numbers by electrode and sample, not {signal.dtype} {signal.shape}")
     count, samples = sorted(signal.shape)
@@ -113,11 +113,13 @@ def array_source(signal: Any, rate: float, channels: pd.DataFrame | None) -> Sou
         return np.ma.filled(block.astype(float), np.nan) if np.ma.isMaskedArray(block) else np.asarray(block)
 
     defaults = {"subject": "", "x": np.nan, "bad": False}
-    return Source(read, channels.assign(**{key: defaults[key] for key in defaults.keys() - channels}), rate, samples)
+    return SignalSource(
+        read, channels.assign(**{key: defaults[key] for key in defaults.keys() - channels}), rate, samples
+    )
 
 
 def assemble(
-    name: str, sources: Sequence[Source], transcript: Transcript, exclude: Sequence[str], simulated: bool = False
+    name: str, sources: Sequence[SignalSource], transcript: Transcript, exclude: Sequence[str], simulated: bool = False
 ) -> Recording:
     """Joins sources side by side, and reads them once, so that a fault shows before hours of work."""
     rate, samples, notes = sources[0].rate, min(source.samples for source in sources), list(transcript.notes)
@@ -154,7 +156,7 @@ def full_names(electrodes: pd.DataFrame) -> np.ndarray:
     return np.array([f"{subject}:{name}" if subject else name for subject, name in pairs])
 
 
-def _good_electrodes(sources: Sequence[Source], exclude: Sequence[str], notes: list[str]) -> pd.DataFrame:
+def _good_electrodes(sources: Sequence[SignalSource], exclude: Sequence[str], notes: list[str]) -> pd.DataFrame:
     tables = (each.channels.assign(source=at, channel=range(len(each.channels))) for at, each in enumerate(sources))
     electrodes = pd.concat(tables, ignore_index=True)
     earlier = electrodes.groupby(["subject", "electrode"]).cumcount()

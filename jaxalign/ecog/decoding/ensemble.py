@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxalign.ecog.decoding.epoch import BATCH, Data, draw_batches, initial_state, predict, train_epoch
-from jaxalign.ecog.decoding.folds import FOLDS, Problem
+from jaxalign.ecog.decoding.folds import FOLDS, FoldData
 from jaxalign.ecog.decoding.stopping import Stopping
 from jaxalign.ecog.protocols import Protocol
 from jaxalign.ecog.time_estimate import duration, seconds_each
@@ -22,14 +22,14 @@ Member = tuple[int, int]  # a fold, and a network's number within it
 
 
 @dataclasses.dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     predicted: np.ndarray  # [test row, dimension], from the averaged weights
     epochs: int
     best_epoch: int
     dev_cosine: float
 
 
-def stack(problems: Sequence[Problem]) -> dict[jax.Device, Data]:
+def stack(problems: Sequence[FoldData]) -> dict[jax.Device, Data]:
     """The folds, padded to one shape, on each worker's device."""
     electrodes = max(problem.signal.shape[2] for problem in problems)
     signal = np.zeros((len(problems), *problems[0].signal.shape[:2], electrodes), np.float32)
@@ -45,8 +45,8 @@ def stack(problems: Sequence[Problem]) -> dict[jax.Device, Data]:
 
 
 def train_tile(
-    problems: Sequence[Problem], stacks: dict[jax.Device, Data], members: list[Member], protocol: Protocol, seed: int
-) -> Iterator[dict[Member, Trained]]:
+    problems: Sequence[FoldData], stacks: dict[jax.Device, Data], members: list[Member], protocol: Protocol, seed: int
+) -> Iterator[dict[Member, TrainedNetwork]]:
     """Trains `members` together on this worker's device. Yields after each epoch, with those that just stopped."""
     data = stacks[jax.default_device.value]
     steps = -(-max(len(problem.fold.train) for problem in problems) // BATCH)
@@ -72,7 +72,7 @@ def train_tile(
             if stopping.stopped:
                 predicted = np.asarray(predict(data, fold, stopping.average(), starts[0].variables))
                 summary = stopping.epochs, stopping.best, stopping.best_cosine
-                finished[member] = Trained(predicted[: len(problems[fold].fold.test)], *summary)
+                finished[member] = TrainedNetwork(predicted[: len(problems[fold].fold.test)], *summary)
                 del stoppings[member]
         yield finished
         if not stoppings:
@@ -88,15 +88,15 @@ def train_tile(
 
 
 def train_ensembles(
-    problems: Sequence[Problem], protocol: Protocol, seed: int, on_stop: Callable[[int], object] = lambda stopped: None
-) -> list[list[Trained]]:
+    problems: Sequence[FoldData], protocol: Protocol, seed: int, on_stop: Callable[[int], object] = lambda stopped: None
+) -> list[list[TrainedNetwork]]:
     """[fold][network]. What a network learns depends on `seed` and its numbers, not on its tile or device.
 
     `on_stop` hears how many networks have just stopped.
     """
     members = [(fold, network) for fold in range(len(problems)) for network in range(protocol.networks)]
     size, stacks = tile_size(len(members)), stack(problems)
-    trained: dict[Member, Trained] = {}
+    trained: dict[Member, TrainedNetwork] = {}
 
     def train(tile: list[Member]) -> None:
         for finished in train_tile(problems, stacks, tile, protocol, seed):
@@ -114,7 +114,7 @@ def tile_size(networks: int) -> int:
     return 1 if jax.default_backend() == "cpu" else min(-(-networks // jax.local_device_count()), _MOST_TOGETHER)
 
 
-def training_estimate(problem: Problem, runs: int, protocol: Protocol) -> str:
+def training_estimate(problem: FoldData, runs: int, protocol: Protocol) -> str:
     """For `runs` pairs of a lag and a kind of vector, with folds like this one."""
     problems, endless = [problem] * FOLDS, dataclasses.replace(protocol, epochs=10_000, patience=10_000)
     tile, stacks = [(0, network) for network in range(tile_size(FOLDS * protocol.networks))], stack(problems)

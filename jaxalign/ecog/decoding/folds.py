@@ -28,7 +28,7 @@ class Fold:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Problem:
+class FoldData:
     """All that one fold's networks see at one lag."""
 
     signal: np.ndarray  # [row, bin, electrode], scaled on the training rows
@@ -47,11 +47,11 @@ class FoldedWords:
     usable: dict[int, list[Fold]]  # by lag: the rows of `folds` that are left there
     vectors: list[np.ndarray]  # for each fold, [row, dimension]
 
-    def problems(self, lag: int, binned: Sequence[np.ndarray]) -> list[Problem]:
+    def problems(self, lag: int, binned: Sequence[np.ndarray]) -> list[FoldData]:
         """`binned` holds each fold's own electrodes, [bin, electrode]."""
         windows = window_bins(self.onsets, lag)
         return [
-            Problem(scaled_windows(signal, windows, fold.train), vectors, fold)
+            FoldData(scaled_windows(signal, windows, fold.train), vectors, fold)
             for signal, vectors, fold in zip(binned, self.vectors, self.usable[lag], strict=True)
         ]
 

@@ -15,7 +15,7 @@ from jaxalign.ecog.data.recording import Recording
 from jaxalign.ecog.data.word_vectors import Targets, for_encoding, make_word_vectors, on_shared_words
 from jaxalign.ecog.decoding import folds
 from jaxalign.ecog.decoding.ensemble import train_ensembles, training_estimate
-from jaxalign.ecog.decoding.folds import FOLDS, FoldedWords, Problem
+from jaxalign.ecog.decoding.folds import FOLDS, FoldData, FoldedWords
 from jaxalign.ecog.decoding.network import BINS
 from jaxalign.ecog.decoding.word_scores import interval, score_fold
 from jaxalign.ecog.encoding.electrode_selection import encoding_estimate, none_selected, score_electrodes
@@ -139,7 +139,7 @@ def _decode_lag(
 
 
 def _train_and_score(
-    problems: Sequence[Problem], labels: np.ndarray, protocol: Protocol, seed: int, on_stop: Callable[[int], object]
+    problems: Sequence[FoldData], labels: np.ndarray, protocol: Protocol, seed: int, on_stop: Callable[[int], object]
 ) -> Arrays:
     """Record arrays of the folds and of their words, and bootstrap draws of the mean AUC."""
     random = np.random.default_rng(protocol.seed)

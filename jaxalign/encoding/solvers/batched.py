@@ -15,8 +15,8 @@ from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
 from jaxalign.encoding.solvers.fold_fit import FoldFit, fit_folds, prepare_folds
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fit, Fitted, record
-from jaxalign.encoding.solvers.target_tiles import Targets, to_tiles, without_padding
+from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
+from jaxalign.encoding.solvers.target_tiles import TargetTiles, to_tiles, without_padding
 from jaxalign.encoding.splits import Split
 from jaxalign.parallel import run_jobs
 from jaxalign.progress import Progress, progress_bar
@@ -46,7 +46,7 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
             prepared = [(own, _prepare_folds(values, own, method)) for own, values in zip(splits, tiled, strict=True)]
             yield from (functools.partial(fit_tile, layers, folds, prepared) for layers in layer_tiles)
 
-    def fit_tile(layers: slice, folds: slice, prepared: list[tuple[Split, Targets]]) -> None:
+    def fit_tile(layers: slice, folds: slice, prepared: list[tuple[Split, TargetTiles]]) -> None:
         fits: list[FoldFit] = []
         with jax.enable_x64(method.float64):
             own_features = jax.device_put(features[layers])
@@ -70,7 +70,7 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
 
 def _settle(
     cohorts: tuple[Cohort, ...], fold: int, fits: list[FoldFit], offsets: np.ndarray, method: Method
-) -> Iterator[Fitted]:
+) -> Iterator[FittedTargets]:
     """Each cohort's results on one fold, under the penalty that was chosen in the end."""
     rows = [(cohort.splits.train[fold] >= 0).sum() for cohort in cohorts]
     values = sum(count * len(cohort.columns) for count, cohort in zip(rows, cohorts, strict=True))
@@ -84,7 +84,7 @@ def _settle(
             alpha, error = np.where(count, alpha, np.nan), error / (count or np.nan)
         else:
             alpha, error = last.alpha, last.error / (values or np.nan)
-        yield Fitted(columns, splits.take(fold), offsets[columns], outcome, alpha, error)
+        yield FittedTargets(columns, splits.take(fold), offsets[columns], outcome, alpha, error)
 
 
 def _tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort, jax.Array]]:

@@ -7,27 +7,29 @@ import jax.numpy as jnp
 
 from jaxalign.encoding.linear import centre, einsum
 from jaxalign.encoding.pearson import centred_correlation
-from jaxalign.encoding.solvers.target_tiles import Targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Split
 
 
-class Outcome(NamedTuple):
+class Evaluation(NamedTuple):
     r: jax.Array  # [target]
     sums: jax.Array | None  # [cell, 3, target]: of p, p * p and p * y, for centred predictions p and responses y
     predictions: jax.Array | None  # [test, target]
 
 
-def evaluate(predicted: jax.Array, observed: jax.Array, valid: jax.Array, cells: jax.Array | None) -> Outcome:
+def evaluate(predicted: jax.Array, observed: jax.Array, valid: jax.Array, cells: jax.Array | None) -> Evaluation:
     """For [test, target] arrays, of which `observed` is centred on the `valid` rows, and a [cell, test] mask."""
     centred, mean = centre(predicted, valid)
     r = centred_correlation(centred, mean, observed, valid)
     if cells is None:
-        return Outcome(r, None, None)
+        return Evaluation(r, None, None)
     terms = (centred, centred * centred, centred * observed)
-    return Outcome(r, jnp.stack([einsum("cm,mt->ct", cells.astype(term.dtype), term) for term in terms], axis=1), None)
+    return Evaluation(
+        r, jnp.stack([einsum("cm,mt->ct", cells.astype(term.dtype), term) for term in terms], axis=1), None
+    )
 
 
-def evaluate_tile(predicted: jax.Array, tile: Targets, split: Split, predictions: bool = False) -> Outcome:
+def evaluate_tile(predicted: jax.Array, tile: TargetTiles, split: Split, predictions: bool = False) -> Evaluation:
     """For [test, target] predictions of one tile's centred and scaled responses."""
     outcome = evaluate(predicted, tile.test, split.test >= 0, split.cells)
     return outcome._replace(predictions=predicted * tile.scale[None] + tile.mean[None]) if predictions else outcome

@@ -7,14 +7,14 @@ import jax
 
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.solvers import inner_errors, penalty
-from jaxalign.encoding.solvers.evaluation import Outcome, evaluate_tile
+from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
 from jaxalign.encoding.solvers.spectrum import direction_weights, fold_spectrum, predict, predictor
-from jaxalign.encoding.solvers.target_tiles import Targets, from_tiles, prepare_targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles, from_tiles, prepare_targets
 from jaxalign.encoding.splits import Split
 
 
 class FoldFit(NamedTuple):
-    outcome: Outcome  # under "every", with a leading [alpha] axis
+    outcome: Evaluation  # under "every", with a leading [alpha] axis
     choice: jax.Array  # index into the alphas: [], or [target] if each has its own
     alpha: jax.Array  # the same shape
     error: jax.Array  # the same shape: the summed squared inner error at the choice
@@ -22,21 +22,21 @@ class FoldFit(NamedTuple):
 
 
 def fit_fold(
-    features: jax.Array, split: Split, targets: Targets, alphas: jax.Array, shared_errors: jax.Array, method: Method
+    features: jax.Array, split: Split, targets: TargetTiles, alphas: jax.Array, shared_errors: jax.Array, method: Method
 ) -> FoldFit:
     """Fits [row, unit] features. `shared_errors`, [alpha], are those of other targets which share the penalty."""
     spectrum = fold_spectrum(features, split, method)
     weights = direction_weights(spectrum.values, alphas, method)
     tiles = targets._replace(summary=None)
 
-    def score(predicted: jax.Array, tile: Targets) -> Outcome:
+    def score(predicted: jax.Array, tile: TargetTiles) -> Evaluation:
         return evaluate_tile(predicted, tile, split, method.predictions)
 
-    def score_own_penalties(tile_and_choice: tuple[Targets, jax.Array]) -> Outcome:
+    def score_own_penalties(tile_and_choice: tuple[TargetTiles, jax.Array]) -> Evaluation:
         tile, choice = tile_and_choice
         return score(predict(spectrum, weights.astype(tile.train.dtype)[choice], tile.train), tile)
 
-    def score_one_penalty(own_weights: jax.Array) -> Outcome:
+    def score_one_penalty(own_weights: jax.Array) -> Evaluation:
         predict_tile = predictor(spectrum, own_weights, tiles.train)
         return jax.tree.map(from_tiles, jax.lax.map(lambda tile: score(predict_tile(tile.train), tile), tiles))
 
@@ -54,12 +54,17 @@ def fit_fold(
 
 
 def fit_folds(
-    features: jax.Array, splits: Split, targets: Targets, alphas: jax.Array, shared_errors: jax.Array, method: Method
+    features: jax.Array,
+    splits: Split,
+    targets: TargetTiles,
+    alphas: jax.Array,
+    shared_errors: jax.Array,
+    method: Method,
 ) -> FoldFit:
     """`fit_fold` for [layer, row, unit] features, stacked folds, and [layer, fold, alpha] penalties and errors."""
     over_folds = jax.vmap(functools.partial(fit_fold, method=method), in_axes=(None, 0, 0, 0, 0))
     return jax.vmap(over_folds, in_axes=(0, None, None, 0, 0))(features, splits, targets, alphas, shared_errors)
 
 
-def prepare_folds(tiled: jax.Array, splits: Split, method: Method) -> Targets:
+def prepare_folds(tiled: jax.Array, splits: Split, method: Method) -> TargetTiles:
     return jax.vmap(lambda split: prepare_targets(tiled, split, method.standardize, method.penalty == "shared"))(splits)

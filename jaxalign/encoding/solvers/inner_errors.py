@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from jaxalign.encoding.linear import centre, einsum, solve_positive, unbatched_on_cpu
 from jaxalign.encoding.solvers.spectrum import Spectrum
-from jaxalign.encoding.solvers.target_tiles import Targets
+from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Split
 
 # Cutting the quadratic forms into strips takes a sixth off a fit with a penalty for each of 6,000 targets.
@@ -20,13 +20,13 @@ _STRIPS = 5
 _LOWEST_STRIP = 32
 
 
-def shared_errors(spectrum: Spectrum, split: Split, targets: Targets, alphas: jax.Array) -> jax.Array:
+def shared_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: jax.Array) -> jax.Array:
     """[alpha]: squared error, summed over training rows and targets."""
     tiles = targets.train if targets.summary is None else targets.summary
     return jax.lax.map(lambda tile: column_errors(spectrum, split, tile, alphas), tiles).sum(axis=(0, 2))
 
 
-def target_errors(spectrum: Spectrum, split: Split, targets: Targets, alphas: jax.Array) -> jax.Array:
+def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: jax.Array) -> jax.Array:
     """[tile, alpha, target]: squared error, summed over training rows."""
     tiles, rows, width = targets.train.shape
     if tiles * width <= 2 * rows or rows > 2 * len(spectrum.values):

@@ -66,8 +66,9 @@ def prepare(
     groups, dual = members_of(labels), rows == directions
     valid = np.arange(rows) < len(labels)
     importance = np.ones(len(labels), np.float32)
-    for group in groups if equal_groups else []:
-        importance[group] = len(labels) / len(groups) / len(group)
+    if equal_groups:
+        for group in groups:
+            importance[group] = len(labels) / len(groups) / len(group)
     largest = max(map(len, groups))
     height = max(largest, min(_LOWEST_SLAB, rows))
     wide_cost = rows * (min(_USUAL_TERMS, len(alphas)) * directions + len(alphas) * height)

@@ -15,7 +15,7 @@ import numpy as np
 from jaxalign.encoding.linear import centre, einsum, jit
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.solvers.cohorts import restrict_fold
-from jaxalign.encoding.solvers.evaluation import Outcome, evaluate
+from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate
 from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS, default_grid
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit
@@ -78,7 +78,7 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
 def _fit_layer(
     layer: np.ndarray, targets: list[_Target], alphas: np.ndarray, folds: int
 ) -> tuple[np.ndarray, np.ndarray, Any]:
-    """For each fold, the index of the best penalty, its summed inner error and its `Outcome`."""
+    """For each fold, the index of the best penalty, its summed inner error and its `Evaluation`."""
     padding = [(0, -layer.shape[0] % _TEXT_STEP), (0, -layer.shape[1] % _UNIT_STEP)]
     centred = jax.device_put(np.pad(layer - layer.mean(axis=0), padding))
     found: list[Any] = [None] * len(targets)
@@ -136,7 +136,7 @@ def _pad_alike(targets: list[_Target]) -> list[_Target]:
 @functools.partial(jit, static_argnames="folds")
 def _fit_target(
     features: jax.Array, target: _Target, alphas: jax.Array, floor: jax.Array, folds: int
-) -> tuple[jax.Array, Outcome]:
+) -> tuple[jax.Array, Evaluation]:
     """The summed inner errors and the outcomes, with leading [fold, alpha] axes."""
     x, fitted = features[target.rows], target.fitted.astype(features.dtype)
     shares = fitted / jnp.maximum(fitted.sum(axis=1, keepdims=True), 1)
@@ -164,7 +164,7 @@ def _fit_target(
     errors = jnp.where(target.judged[None], jnp.square(predicted - y[None]), 0).sum(axis=2)
     errors = jax.ops.segment_sum(errors.T[folds:], target.fold[folds:], folds)
 
-    def for_fold(predicted: jax.Array, tested: jax.Array, cells: jax.Array | None) -> Outcome:
+    def for_fold(predicted: jax.Array, tested: jax.Array, cells: jax.Array | None) -> Evaluation:
         """The penalties take the place of targets in [row, alpha] predictions."""
         observed = jnp.broadcast_to(centre(target.responses[:, None], tested)[0], predicted.shape)
         return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), evaluate(predicted, observed, tested, cells))

@@ -9,13 +9,13 @@ from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.splits import Fold, Split
 
 
-class Fitted(NamedTuple):
+class FittedTargets(NamedTuple):
     """Some targets of one cohort, on one fold. The last three have a leading axis if several layers were fitted."""
 
     columns: np.ndarray  # [target], indices into the responses
     split: Split
     offsets: np.ndarray  # [target], to be added to predictions
-    outcome: Any  # an `evaluation.Outcome`, or what the streamed solver's `Finish` gave
+    outcome: Any  # an `evaluation.Evaluation`, or what the streamed solver's `Finish` gave
     alpha: np.ndarray  # [target], or [] if they share it
     inner_error: np.ndarray  # the same shape: the mean over training rows
 
@@ -62,7 +62,7 @@ def empty_fit(problem: Problem, layers: int) -> Fit:
     return Fit(r, folds, alpha, inner_error, predictions, sums)
 
 
-def record(fit: Fit, layers: int | slice, fold: int, fitted: Fitted) -> None:
+def record(fit: Fit, layers: int | slice, fold: int, fitted: FittedTargets) -> None:
     # Assigning through a slice is several times quicker than through a list of all the indices.
     columns = slice(None) if len(fitted.columns) == fit.r.shape[2] else fitted.columns
     fit.r[layers, fold, columns] = fitted.outcome.r

@@ -18,9 +18,9 @@ from jaxalign.encoding.solvers import inner_errors_large, penalty, target_tiles
 from jaxalign.encoding.solvers.cohorts import form_cohorts
 from jaxalign.encoding.solvers.evaluation import evaluate_tile
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fit, Fitted, record
+from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
 from jaxalign.encoding.solvers.spectrum import Spectrum, decompose, direction_weights, scale_features
-from jaxalign.encoding.solvers.target_tiles import Targets, from_tiles, prepare_targets, to_tiles
+from jaxalign.encoding.solvers.target_tiles import TargetTiles, from_tiles, prepare_targets, to_tiles
 from jaxalign.encoding.splits import Split
 from jaxalign.parallel import run_jobs
 from jaxalign.progress import Progress, progress_bar
@@ -30,14 +30,14 @@ _WORKING_BYTES = 2**32
 _scale_features = jit(scale_features, static_argnames="method")
 _decompose = jit(decompose, static_argnames="method")
 _outer_product = jit(target_tiles.outer_product)
-_summarise = jit(target_tiles.summarise)
+_factor_outer_product = jit(target_tiles.factor_outer_product)
 # Made once, because a `Finish` is compiled anew for each function object.
 _EVALUATE = {wanted: functools.partial(evaluate_tile, predictions=wanted) for wanted in (False, True)}
 
 # A fold's scaled [train, unit] features, and [probe, unit] rows at which to predict: usually the test rows.
 Sides = Callable[[Split], tuple[jax.Array, jax.Array]]
 # What to keep of one tile, given the [probe, target] predictions, the tile and the split. It is compiled.
-Finish = Callable[[jax.Array, Targets, Split], Any]
+Finish = Callable[[jax.Array, TargetTiles, Split], Any]
 
 
 class _Solved(NamedTuple):
@@ -79,7 +79,9 @@ class Streamer:
         self._terms: set[int] = set()
         self._summary = functools.lru_cache(maxsize=4)(self._summarise)
 
-    def fit(self, fold: int, sides: Sides, alphas: np.ndarray, finish: Finish, keep: Callable[[Fitted], None]) -> None:
+    def fit(
+        self, fold: int, sides: Sides, alphas: np.ndarray, finish: Finish, keep: Callable[[FittedTargets], None]
+    ) -> None:
         """Calls `keep`, from several threads, until it has had every target that can be fitted."""
         solved = functools.lru_cache(maxsize=1)(functools.partial(self._solve, sides, alphas))
         cohorts, per_target = self.cohorts[fold], self.method.penalty == "per_target"
@@ -94,7 +96,7 @@ class Streamer:
             outputs = _fit_tiles(operator, to_tiles(values, width), cohort.split, self.method.standardize, finish)
             outcome, choices, errors = target_tiles.without_padding(jax.device_get(outputs), len(columns))
             chosen = (alphas[choices], errors / len(cohort.labels)) if per_target else (alphas[choice], error)
-            keep(Fitted(columns, cohort.split, offsets, outcome, *chosen))
+            keep(FittedTargets(columns, cohort.split, offsets, outcome, *chosen))
             self.bar.update(len(columns))
 
         for cohort in reversed(cohorts):  # the last one's decomposition may still be at hand
@@ -120,7 +122,7 @@ class Streamer:
 
     def _summarise(self, cohort: _Cohort) -> jax.Array:
         outer = self._total(cohort, _outer_product).astype(np.float32)
-        return to_tiles(np.asarray(_summarise(outer, cohort.split.train >= 0)), len(outer))
+        return to_tiles(np.asarray(_factor_outer_product(outer, cohort.split.train >= 0)), len(outer))
 
     def _total(self, cohort: _Cohort, term: Callable[[jax.Array], jax.Array]) -> np.ndarray:
         """The sum of `term` over the prepared [tile, train, target] responses, in an order that never varies."""

@@ -13,7 +13,7 @@ _CPU_TILE_TARGETS = 384
 _ACCELERATOR_TILE_TARGETS = 8192
 
 
-class Targets(NamedTuple):
+class TargetTiles(NamedTuple):
     train: jax.Array  # [tile, train, target], centred and perhaps scaled
     test: jax.Array  # [tile, test, target], centred on their own mean
     mean: jax.Array  # [tile, target]: with `scale`, this undoes what was done to `train`
@@ -48,7 +48,7 @@ def without_padding(arrays: Any, targets: int) -> Any:
     return jax.tree.map(lambda array: array[..., :targets], arrays)
 
 
-def prepare_targets(tiled: jax.Array, split: Split, standardize: bool, with_summary: bool = False) -> Targets:
+def prepare_targets(tiled: jax.Array, split: Split, standardize: bool, with_summary: bool = False) -> TargetTiles:
     valid = split.train >= 0
 
     def prepare(responses: jax.Array) -> tuple[jax.Array, ...]:
@@ -61,8 +61,8 @@ def prepare_targets(tiled: jax.Array, split: Split, standardize: bool, with_summ
     train, test, mean, scale = jax.lax.map(prepare, tiled)
     tiles, rows, width = train.shape
     if not with_summary or tiles * width <= 2 * rows:
-        return Targets(train, test, mean, scale, None)
-    return Targets(train, test, mean, scale, summarise(outer_product(train), valid)[None])
+        return TargetTiles(train, test, mean, scale, None)
+    return TargetTiles(train, test, mean, scale, factor_outer_product(outer_product(train), valid)[None])
 
 
 def outer_product(tiles: jax.Array) -> jax.Array:
@@ -71,6 +71,6 @@ def outer_product(tiles: jax.Array) -> jax.Array:
     return jax.lax.scan(lambda total, tile: (total + einsum("nt,mt->nm", tile, tile), None), nothing, tiles)[0]
 
 
-def summarise(outer: jax.Array, valid: jax.Array) -> jax.Array:
+def factor_outer_product(outer: jax.Array, valid: jax.Array) -> jax.Array:
     values, vectors = eigh(outer)
     return centre(vectors * jnp.sqrt(jnp.maximum(values, 0))[None], valid)[0]

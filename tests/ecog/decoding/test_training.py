@@ -10,7 +10,7 @@ import pytest
 from jaxalign.ecog import Protocol
 from jaxalign.ecog.decoding import ensemble
 from jaxalign.ecog.decoding.epoch import draw_batches
-from jaxalign.ecog.decoding.folds import Fold, Problem
+from jaxalign.ecog.decoding.folds import Fold, FoldData
 from jaxalign.ecog.decoding.stopping import Stopping
 
 PROTOCOL = Protocol(networks=1, epochs=12, patience=2)
@@ -24,8 +24,8 @@ def problems():
     misleading += np.where(np.arange(400) < 300, 1, -1)[:, None] * random.standard_normal(50)
     dev, test = np.arange(300, 350), np.arange(350, 400)
     return [
-        Problem(signal, learnable, Fold(np.arange(290), dev, test)),
-        Problem(signal[..., :5], misleading, Fold(np.arange(200), dev[:40], test[:30])),
+        FoldData(signal, learnable, Fold(np.arange(290), dev, test)),
+        FoldData(signal[..., :5], misleading, Fold(np.arange(200), dev[:40], test[:30])),
     ]
 
 
