@@ -1,4 +1,4 @@
-"""Responses in array files or NIfTI images, with a row for each line of a stimulus table."""
+"""Responses in array files, tables or brain images, with a row for each line of a stimulus table."""
 
 import dataclasses
 import os
@@ -12,14 +12,18 @@ from jaxalign.datasets.repeats import Repeats
 from jaxalign.datasets.response_buffer import ResponseBuffer
 from jaxalign.encoding.responses import Responses, as_floats, block_width
 from jaxalign.errors import InputError
-from jaxalign.io.arrays import ArrayFile, as_labels, open_file, split_key
+from jaxalign.io.array_formats import READERS
+from jaxalign.io.arrays import ArrayFile, as_labels, is_array_file, open_file, split_key
+from jaxalign.io.gifti import without_side
 from jaxalign.io.lazy_array import Array
 from jaxalign.io.matching import match_rows
 from jaxalign.io.nifti import Mask, is_nifti
-from jaxalign.io.tables import Table
+from jaxalign.io.response_table import SUBJECT_NAMES, open_table
+from jaxalign.io.surface import Geometry, is_surface, open_surface, pair_hemispheres
+from jaxalign.io.tables import TABLE_SUFFIXES, Table
 
-SUBJECT_NAMES = ("subject", "subjects", "subject_id", "participant", "participant_id", "sub")
 _USUAL_NAMES = ("responses", "data")
+_TABLE_ENDINGS = (*TABLE_SUFFIXES, ".txt", ".gz")
 # A compressed file may be unpacked whole for each block, so blocks are large.
 _BLOCKS_AT_ONCE = 4
 
@@ -30,48 +34,82 @@ class Recordings:
     repeats: Repeats | None
     subjects: np.ndarray  # [target]
     targets: np.ndarray | Positions
-    masks: dict[str, Mask]
+    masks: dict[str, Geometry]
+    notes: tuple[str, ...] = ()
 
 
-def open_responses(name: str | Path, mask: Mask | None) -> tuple[ArrayFile, Array]:
-    if not is_nifti(name):
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    """One recording, of which little has been read yet."""
+
+    file: ArrayFile  # for its other variables
+    array: Array
+    geometry: Geometry | None = None
+    names: np.ndarray | None = None  # [target], of a table's columns or of parcels
+    notes: tuple[str, ...] = ()
+
+
+def open_responses(names: Sequence[str | Path], mask: str | Path | Mask | None, stimuli: Table | None = None) -> Opened:
+    """One file, or the two of a pair of hemispheres. `stimuli` tells which columns of a table are ids."""
+    name, no_variables = names[0], ArrayFile(Path(names[0]), {}, "")
+    if is_surface(name):
+        surface, array = open_surface(list(map(Path, names)), mask.path if isinstance(mask, Mask) else mask)
+        return Opened(no_variables, array, surface, surface.names() if surface.layout.named else None)
+    volume = Mask.read(mask) if isinstance(mask, str | Path) else mask
+    if is_nifti(name):
+        if volume is None:
+            raise InputError(f"{name} is a NIfTI image, so it needs --mask")
+        return Opened(no_variables, volume.open(name), volume)
+    if is_array_file(name):
         file = open_file(name)
-        array = file.main(*_USUAL_NAMES)
+        opened = Opened(file, array := file.main(*_USUAL_NAMES), volume)
         if array.ndim == 3 and array.dimensions and array.dimensions[0].casefold() in SUBJECT_NAMES:
             raise InputError(f"{array.source} has subjects where repeats belong: give a file for each subject")
-        return file, array
-    if mask is None:
-        raise InputError(f"{name} is a NIfTI image, so it needs --mask")
-    return ArrayFile(Path(name), {}, ""), mask.open(name)
+        return opened
+    if not Path(name).is_file():
+        raise InputError(f"{name}: no such file")
+    if not str(name).lower().endswith(_TABLE_ENDINGS):
+        raise InputError(f"{name} must be a table, a NIfTI, GIFTI or CIFTI image, or end in {', '.join(READERS)}")
+    file, array, targets, unused = open_table(name, stimuli)
+    notes = [f"These columns are not taken for responses: {', '.join(unused[:10])}."] if unused else []
+    return Opened(file, array, volume, None if volume else np.array(targets), tuple(notes))
 
 
-def check_mask(array: Array, mask: Mask | None) -> None:
+def check_mask(array: Array, mask: Geometry | None) -> None:
     if mask and array.shape[-1] != mask.inside.sum():
         raise InputError(f"{array.source} has {array.shape[-1]:,} voxels, and its mask {mask.inside.sum():,}")
 
 
 def read_response_files(
-    names: Sequence[str | Path], table: Table, keys: Sequence[str], places: np.ndarray, mask: Mask | None
+    names: Sequence[str | Path], table: Table, keys: Sequence[str], places: np.ndarray, mask: str | Path | Mask | None
 ) -> Recordings:
-    """Each file is a subject's. `places` is [repeat, row]: the table's line for each response, or -1."""
-    opened = [open_responses(name, mask) for name in names]
-    matched = [match_rows(file, array, table, keys) for file, array in opened]
+    """Each file, or pair of hemispheres, is a subject's.
+
+    `places` is [repeat, row]: the table's line for each response, or -1.
+    """
+    files = [[names[index] for index in pair] for pair in pair_hemispheres(names, [None] * len(names))]
+    owners = _subject_names([without_side(own[0]) if len(own) > 1 else own[0] for own in files])
+    opened = [open_responses(own, mask, table) for own in files]
+    matched = [match_rows(each.file, each.array, table, keys) for each in opened]
     dtype = np.result_type(np.float32, *(array.dtype for array, _ in matched))
     buffer = ResponseBuffer(places.shape[1], sum(array.shape[-1] for array, _ in matched), dtype)
-    owners, first_target = _subject_names(names), 0
-    subjects, targets = [], []
-    for owner, (file, _), (array, row_of_line) in zip(owners, opened, matched, strict=True):
-        check_mask(array, mask)
-        for start, values in _blocks(array, np.where(places < 0, -1, row_of_line[places]), is_nifti(file.path)):
+    first_target, subjects, targets = 0, [], []
+    for owner, own, each, (array, row_of_line) in zip(owners, files, opened, matched, strict=True):
+        from_array = is_array_file(own[0])
+        if not from_array and array.shape != each.array.shape:  # only a bare array may be turned
+            raise InputError(f"{array.source} has {len(each.array):,} rows or maps, and {table.path} {len(array):,}")
+        check_mask(array, each.geometry)
+        for start, values in _blocks(array, np.where(places < 0, -1, row_of_line[places]), whole=not from_array):
             buffer.put(slice(None), first_target + start, values)
         first_target += array.shape[-1]
-        labelled = None if mask else _labels(file, array, *SUBJECT_NAMES)
+        labelled = _labels(each.file, array, *SUBJECT_NAMES) if from_array and not each.geometry else None
         subjects.append(np.full(array.shape[-1], owner) if labelled is None else labelled)
-        targets.append(Positions(mask.names()) if mask else _target_names(file, array))
-    masks = dict.fromkeys(owners, mask) if mask else {}
+        targets.append(_target_names(each, array))
+    masks = {owner: each.geometry for owner, each in zip(owners, opened, strict=True) if each.geometry}
     labels = np.concatenate([each.labels if isinstance(each, Positions) else each for each in targets])
-    unnamed = any(isinstance(each, Positions) for each in targets)
-    return Recordings(*buffer.finish(), np.concatenate(subjects), Positions(labels) if unnamed else labels, masks)
+    named = Positions(labels) if any(isinstance(each, Positions) for each in targets) else labels
+    notes = tuple(dict.fromkeys(note for each in opened for note in each.notes))
+    return Recordings(*buffer.finish(), np.concatenate(subjects), named, masks, notes)
 
 
 def _blocks(array: Array, rows: np.ndarray, whole: bool) -> Iterator[tuple[int, np.ndarray]]:
@@ -85,10 +123,15 @@ def _blocks(array: Array, rows: np.ndarray, whole: bool) -> Iterator[tuple[int, 
         yield start, values.reshape(-1, *values.shape[-2:])
 
 
-def _target_names(file: ArrayFile, array: Array) -> np.ndarray | Positions:
-    if (names := _labels(file, array, "target", "targets")) is not None:
+def _target_names(opened: Opened, array: Array) -> np.ndarray | Positions:
+    if opened.names is not None:
+        # Numbers, as pandas heads unnamed columns with, are no names.
+        return Positions(opened.names) if np.char.isdigit(opened.names).all() else opened.names
+    if opened.geometry:
+        return Positions(opened.geometry.names())
+    if (names := _labels(opened.file, array, "target", "targets")) is not None:
         return names
-    coordinate = _labels(file, array, *array.dimensions[-1:])
+    coordinate = _labels(opened.file, array, *array.dimensions[-1:])
     if coordinate is None:
         return Positions(np.arange(array.shape[-1]).astype(str))
     # Numbers along an axis are indices, even once some have been dropped.

@@ -13,7 +13,7 @@ from jaxalign.encoding.inputs import numbers
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import blocks, without_offsets
 from jaxalign.errors import InputError
-from jaxalign.io.nifti import Mask
+from jaxalign.io.surface import Geometry
 from jaxalign.progress import Progress, progress_bar
 
 FEWEST_FOLD_RUNS = 3  # one to test on, and two to choose the penalty between
@@ -58,7 +58,8 @@ def story_benchmark(
     *,
     name: str = "stories",
     delays: Sequence[int] = DELAYS,
-    masks: Mapping[str, Mask] | None = None,
+    masks: Mapping[str, Geometry] | None = None,
+    targets: Mapping[str, Sequence[str]] | None = None,
     simulated: bool = False,
     progress: Progress = True,
 ) -> Benchmark:
@@ -72,6 +73,7 @@ def story_benchmark(
         name: what results will call the benchmark.
         delays: by how many scans the features are delayed, to span the slow BOLD response.
         masks: each subject's `jaxalign.io.nifti.Mask`, which gives their voxels places in maps.
+        targets: each subject's names for their targets, such as regions. Those of one name are taken to be the same.
         simulated: True if the responses are simulated, so that every result says so.
         progress: whether to show a bar while the runs are read.
 
@@ -105,7 +107,6 @@ def story_benchmark(
     folds = [stories[texts.index(text)].name for text in texts]
     responses, repeats = _gather(list(by_name.values()), widths, progress).finish()
     masks = masks or {}
-    labels = [masks[each].names() if each in masks else np.arange(width).astype(str) for each, width in widths.items()]
     benchmark = Benchmark.from_arrays(
         [word for text in texts for word in text],
         responses,
@@ -113,7 +114,7 @@ def story_benchmark(
         context=np.repeat(list(by_name), lengths),
         folds=np.repeat(folds, lengths) if len(set(folds)) >= FEWEST_FOLD_RUNS else None,
         subjects=np.repeat(list(widths), list(widths.values())),
-        targets=Positions(np.concatenate(labels)),
+        targets=_target_names(widths, masks, targets or {}),
         stimulus_of_row=scans.word_of_scan(),
         simulated=simulated,
     )
@@ -121,6 +122,14 @@ def story_benchmark(
     return dataclasses.replace(
         benchmark, scans=scans, repeats=repeats, masks=masks, listing=Listing(np.concatenate(places))
     )
+
+
+def _target_names(
+    widths: dict[str, int], masks: Mapping[str, Geometry], given: Mapping[str, Sequence[str]]
+) -> np.ndarray | Positions:
+    names = {subject: mask.names() for subject, mask in masks.items()} | dict(given)
+    labels = np.concatenate([names.get(subject, np.arange(width).astype(str)) for subject, width in widths.items()])
+    return labels if given.keys() >= widths.keys() and not np.char.isdigit(labels).all() else Positions(labels)
 
 
 def _sort_runs(runs: Iterable[Run]) -> tuple[dict[str, list[Run]], dict[str, int]]:

@@ -1,20 +1,23 @@
 """A table of runs, each with a file of word times and a file of responses, as a benchmark."""
 
-import functools
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.columns import Columns, given
-from jaxalign.datasets.response_files import SUBJECT_NAMES, check_mask, open_responses
+from jaxalign.datasets.response_files import Opened, check_mask, open_responses
 from jaxalign.datasets.stimulus_table import check_distinct, first_conflict
 from jaxalign.datasets.stories import Run, story_benchmark
 from jaxalign.errors import InputError
+from jaxalign.io.gifti import without_side
 from jaxalign.io.lazy_array import Array
-from jaxalign.io.nifti import Mask
+from jaxalign.io.response_table import SUBJECT_NAMES
+from jaxalign.io.surface import Surface, pair_hemispheres
 from jaxalign.io.tables import Table, read_table
-from jaxalign.io.word_times import read_word_times
+from jaxalign.io.word_times import describe, read_words
 from jaxalign.progress import Progress
 
 _LONGEST_TR = 60
@@ -35,19 +38,45 @@ def read_story_table(path: str | Path, columns: Columns, progress: Progress) -> 
     word_files, response_files = _files(table, "words"), _files(table, "responses")
     check_distinct(table, response_files, "responses")
     names = table.labels("run") if table.has("run") else [file.stem for file in word_files]
-    subjects = _subjects(table, columns.subject_column, names)
-    masks = _masks(table, columns.mask, subjects)
+    people = _subjects(table, columns.subject_column)
+    subjects = people or ["all"] * len(names)
+    mask_files = _mask_files(table, columns.mask, subjects)
     first_scan = columns.tr / 2 if columns.first_scan is None else columns.first_scan
     first_scans = table.complete_numbers("first_scan") if table.has("first_scan") else np.full(len(names), first_scan)
 
-    read_words, runs = functools.cache(read_word_times), []
-    for line, subject in enumerate(subjects):
-        responses = _trimmed(open_responses(response_files[line], masks.get(subject))[1], *trim)
+    recordings = pair_hemispheres(response_files, zip(subjects, names, word_files, first_scans.tolist(), strict=True))
+    if not people and not table.has("repeat"):
+        _check_repeats(table, names, [lines[0] for lines in recordings])
+
+    words = {file: read_words(file, columns.text_column) for file in dict.fromkeys(word_files)}
+    runs, firsts, notes = [], dict[str, Opened](), list[str]()
+    for lines in recordings:
+        line = lines[0]
+        opened = open_responses([response_files[each] for each in lines], mask_files[line])
+        responses = _trimmed(opened.array, *trim)
+        check_mask(responses, opened.geometry)
+        _check_same_targets(opened, firsts.setdefault(subjects[line], opened))
         scan_times = first_scans[line] + columns.tr * (trim[0] + np.arange(responses.shape[-2]))
-        words, word_times = read_words(word_files[line], columns.text_column)
-        check_mask(responses, masks.get(subject))
-        runs.append(Run(names[line], words, word_times, responses, scan_times, subject))
-    return story_benchmark(runs, name=str(path), delays=columns.delays, masks=masks, progress=progress)
+        heard = words[word_files[line]]
+        runs.append(Run(names[line], heard.texts, heard.middles, responses, scan_times, subjects[line]))
+        notes += opened.notes
+    masks = {subject: first.geometry for subject, first in firsts.items() if first.geometry}
+    targets = {subject: first.names.tolist() for subject, first in firsts.items() if first.names is not None}
+    benchmark = story_benchmark(
+        runs, name=str(path), delays=columns.delays, masks=masks, targets=targets, progress=progress
+    )
+    return dataclasses.replace(benchmark, notes=(*describe(words.values()), *dict.fromkeys(notes)))
+
+
+def _check_same_targets(run: Opened, first: Opened) -> None:
+    """Runs are joined column by column, so equally many targets are not enough."""
+    layouts = [each.geometry.layout for each in (run, first) if isinstance(each.geometry, Surface)]
+    names = [each.names.tolist() for each in (run, first) if each.names is not None]
+    if any(len(pair) == 2 and pair[0] != pair[1] for pair in (layouts, names)):
+        raise InputError(
+            f"{run.array.source} and {first.array.source} are one subject's, but differ in their hemispheres, "
+            "vertices or columns; name a pair of hemispheres alike, with hemi-L and hemi-R"
+        )
 
 
 def _files(table: Table, column: str) -> list[Path]:
@@ -55,29 +84,29 @@ def _files(table: Table, column: str) -> list[Path]:
     return [table.path.parent / cell.strip() for cell in table.verbatim(column)]
 
 
-def _subjects(table: Table, column: str | None, runs: list[str]) -> list[str]:
-    if named := [column] if column else [name for name in SUBJECT_NAMES if table.has(name)]:
-        return table.labels(named[0])
-    if not table.has("repeat"):
-        _check_repeats(table, runs)
-    return ["all"] * len(runs)
+def _subjects(table: Table, column: str | None) -> list[str] | None:
+    named = [column] if column else [name for name in SUBJECT_NAMES if table.has(name)]
+    return table.labels(named[0]) if named else None
 
 
-def _masks(table: Table, shared: str | Path | None, subjects: list[str]) -> dict[str, Mask]:
-    """By subject: from the table's column, or else the `shared` one."""
-    files = _files(table, "mask") if table.has("mask") else [shared] * len(subjects)
-    if conflict := first_conflict(subjects, files):
+def _mask_files(table: Table, shared: str | Path | None, subjects: list[str]) -> Sequence[str | Path | None]:
+    """For each line: from the table's column, or else the `shared` one. A pair of hemispheres counts as one."""
+    if not table.has("mask"):
+        return [shared] * len(subjects)
+    files = _files(table, "mask")
+    if conflict := first_conflict(subjects, list(map(without_side, files))):
         raise InputError(f"{table.where(conflict[0])}: subject {subjects[conflict[0]]!r} has two masks")
-    read_mask = functools.cache(Mask.read)
-    return {subject: read_mask(file) for subject, file in zip(subjects, files, strict=True) if file}
+    return files
 
 
-def _check_repeats(table: Table, runs: list[str]) -> None:
-    """Lines of one run are averaged, which must not happen to different people."""
+def _check_repeats(table: Table, runs: list[str], lines: list[int]) -> None:
+    """These `lines` of one run are averaged, which must not happen to different people."""
     for column in filter(None, table.without(table.names(["words", "responses"])).header):
-        if conflict := first_conflict(runs, [cell.strip() for cell in table.verbatim(column)]):
+        cells = table.verbatim(column)
+        if conflict := first_conflict([runs[line] for line in lines], [cells[line].strip() for line in lines]):
+            line = lines[conflict[0]]
             raise InputError(
-                f"{table.where(conflict[0])}: run {runs[conflict[0]]!r} comes again with another {column!r}; name that "
+                f"{table.where(line)}: run {runs[line]!r} comes again with another {column!r}; name that "
                 "column 'subject' if these are different people, or 'repeat' if they are to be averaged"
             )
 

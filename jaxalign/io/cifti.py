@@ -54,13 +54,13 @@ class Cifti:
         """The layout, and [row, column] values."""
         image, _, layout = _load(paths[0])
         dtype = np.result_type(np.float32, image.get_data_dtype())
-        return layout, Array(str(paths[0]), image.shape, dtype, lambda index: np.array(image.dataobj)[index])
+        return layout, Array(str(paths[0]), image.shape, dtype, lambda index: np.asarray(image.dataobj)[index].copy())
 
     @property
     def vertices(self) -> dict[str, int]:
         return {_structure(name): count for name, count in self.axis.nvertices.items()}
 
-    def _places(self) -> Iterator[list[_Place]]:
+    def _places(self) -> Iterator[Sequence[_Place]]:
         """What each column covers."""
         if self.named:
             for voxels, vertices in zip(self.axis.voxels, self.axis.vertices, strict=True):
@@ -79,7 +79,7 @@ class Cifti:
         return np.array(["_".join(str(LETTERS.get(str(part), part)) for part in own) for (own,) in self._places()])
 
     def _matching(self, path: str | Path) -> tuple[np.ndarray, Any]:
-        """A file's first map at our columns, and its axis of maps. It may cover more of the brain than we do, or less."""
+        """A file's first map at our columns, and its axis of maps. It may cover more of the brain, or less."""
         image, rows, other = _load(path)
         shared = self.vertices.keys() & other.vertices.keys()
         same = all(self.vertices[structure] == other.vertices[structure] for structure in shared)

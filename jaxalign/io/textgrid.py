@@ -1,8 +1,11 @@
 """Praat's TextGrids, in its three text forms. The libraries for them lose minus signs and last lines."""
 
 import codecs
+import itertools
 import re
 from pathlib import Path
+
+import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.io.tables import check_size
@@ -10,7 +13,31 @@ from jaxalign.io.tables import check_size
 # To Praat, a file is its quoted texts and its free-standing numbers. All else is a comment.
 _TOKEN = re.compile(r'"((?:""|[^"])*)"|![^\n]*|(?<![^\s=])([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)')
 
-Tier = tuple[str, list[tuple[float, float, str]]]  # its name, and the start, end and text of each interval or point
+Entry = tuple[float, float, str]  # the start, end and text of an interval or a point
+Tier = tuple[str, list[Entry]]
+
+
+def read_words_tiers(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The text, start and end of each filled interval in the tier of words, or in those of all the speakers."""
+    every = read_tiers(path)
+    tiers = [tier for tier in every if "word" in tier[0].lower()] or (every if len(every) == 1 else [])
+    if not tiers:
+        raise InputError(f"{path} must have a tier with 'word' in its name, but has {[name for name, _ in every]}")
+    filled = [(name, [entry for entry in entries if entry[2]]) for name, entries in tiers]
+    for (name, one), (other_name, other) in itertools.combinations(filled, 2):
+        if _are_one_speaker(one, other):
+            raise InputError(f"{path}: the tiers {name!r} and {other_name!r} cover the same speech; remove one")
+    entries = sorted((entry for _, own in filled for entry in own), key=lambda entry: entry[0])
+    starts, ends = np.array([entry[:2] for entry in entries]).reshape(-1, 2).T
+    return [text for *_, text in entries], starts, ends
+
+
+def _are_one_speaker(one: list[Entry], other: list[Entry]) -> bool:
+    """Speakers overlap, but do not keep saying the same word at once, or starting and ending together."""
+    few, many = sorted((one, other), key=len)
+    spans, said = {entry[:2] for entry in many}, {(round(start), text.casefold()) for start, _, text in many}
+    alike = sum((start, end) in spans or (round(start), text.casefold()) in said for start, end, text in few)
+    return alike > max(len(few) / 2, 1)
 
 
 def read_tiers(path: Path) -> list[Tier]:
@@ -31,7 +58,7 @@ def _parse(tokens: list) -> list[Tier]:
     def take(count: int) -> list:
         return [tokens.pop() for _ in range(count)]
 
-    def entry(kind: str) -> tuple[float, float, str]:
+    def entry(kind: str) -> Entry:
         *times, text = take(3 if kind == "IntervalTier" else 2)
         return times[0], times[-1], text.strip()
 

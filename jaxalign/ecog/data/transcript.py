@@ -41,8 +41,10 @@ class Transcript:
         )
 
 
-def make_transcript(words: Iterable[str], onsets: Any, labels: Iterable[Any] | None = None) -> Transcript:
-    words, notes = list(words), []
+def make_transcript(
+    words: Iterable[str], onsets: Any, labels: Iterable[Any] | None = None, notes: Iterable[str] = ()
+) -> Transcript:
+    words, notes = list(words), list(notes)
     try:
         onsets = np.asarray(onsets, float)
     except (TypeError, ValueError):

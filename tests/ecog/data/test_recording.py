@@ -96,7 +96,7 @@ def test_the_sheet_with_onsets_is_told_from_another_with_words(tmp_path):
 def test_a_textgrid_gives_ecog_the_starts_and_stories_the_middles(tmp_path):
     path = tmp_path / "words.TextGrid"
     path.write_text('"ooTextFile" "TextGrid" 0 5 <exists> 1 "IntervalTier" "words" 0 5 3 0 1 "sp" 1 2 "a" 2 5 "b"')
-    words, onsets, _ = read_word_onsets(path)
+    words, onsets, *_ = read_word_onsets(path)
     assert (words, onsets.tolist(), read_word_times(path)[1].tolist()) == (["a", "b"], [1, 2], [1.5, 3.5])
     with pytest.raises(InputError, match="has no column 'kind'"):
         read_word_onsets(path, label_column="kind")

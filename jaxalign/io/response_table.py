@@ -1,0 +1,65 @@
+"""One subject's responses in a table, with a column for each target, opened as an array file is."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from jaxalign.errors import InputError
+from jaxalign.io.arrays import ArrayFile
+from jaxalign.io.lazy_array import Array, in_memory
+from jaxalign.io.tables import Table, read_table
+
+SUBJECT_NAMES = ("subject", "subjects", "subject_id", "participant", "participant_id", "sub")
+_DESCRIBING = (*SUBJECT_NAMES, "id", "*_id", "index", "item", "trial", "run", "session", "time", "onset", "duration")
+_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_FEWEST_COUNTED = 5  # rows, below which responses may be evenly spaced by chance
+
+
+def open_table(path: str | Path, stimuli: Table | None) -> tuple[ArrayFile, Array, list[str], list[str]]:
+    """The other columns as a file's variables, [row, target] values, the targets' names, and the unused columns.
+
+    Columns that `stimuli` has too are ids.
+    """
+    table = read_table(path, [])
+    if all(map(_NUMBER.fullmatch, table.header)) and not all(name.isdigit() for name in table.header):
+        raise InputError(f"{path} begins with numbers: its first line must name the targets")
+    if (who := table.names(SUBJECT_NAMES)) and len(set(table.labels(who[0]))) > 1:
+        raise InputError(f"{path} has several subjects: give a file for each, or use it as --benchmark")
+    ids = [name for name in table.header if name and stimuli is not None and stimuli.has(name)]
+    described = {"", *ids, *table.names(_DESCRIBING)}
+    names, values = _numeric(table, [name for name in table.header if name not in described])
+    measured = ~_are_counters(values)
+    targets = np.array(names, str)[measured].tolist()
+    if np.isnan(values[:, measured]).all():
+        raise InputError(f"{path} has no column of responses that the table of stimuli does not have too")
+    others = sorted(set(table.header).difference(targets, [""]), key=table.header.index)
+    variables = {name: in_memory(f"{path}, column {name!r},", _labels(table, name)) for name in others}
+    unused = [name for name in others if name not in ids]
+    return ArrayFile(Path(path), variables, ""), in_memory(str(path), values[:, measured]), targets, unused
+
+
+def _is_text(cells: list[str]) -> bool:
+    """A column with a typing error among its numbers is not, so that it is refused rather than left out."""
+    return not any(map(_NUMBER.fullmatch, cells))
+
+
+def _numeric(table: Table, names: list[str]) -> tuple[list[str], np.ndarray]:
+    try:
+        return names, table.numbers(names)
+    except InputError:
+        names = [name for name in names if not _is_text(table.verbatim(name))]
+        return names, table.numbers(names)
+
+
+def _are_counters(values: np.ndarray) -> np.ndarray:
+    """[column]: whether it numbers the rows or times the scans."""
+    if len(values) < _FEWEST_COUNTED:
+        return np.zeros(values.shape[1], bool)
+    steps = np.diff(np.sort(values, axis=0), axis=0)
+    return (steps[0] > 0) & np.isclose(steps, steps[0], rtol=1e-3, atol=0).all(axis=0)
+
+
+def _labels(table: Table, name: str) -> np.ndarray:
+    cells = table.verbatim(name)
+    return table.numbers([name])[:, 0] if all(map(_NUMBER.fullmatch, cells)) else np.array(cells)
