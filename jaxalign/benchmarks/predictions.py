@@ -1,6 +1,5 @@
 """An encoder's predictions, from a file to a file."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxalign.datasets.benchmark import Listing
 from jaxalign.datasets.own_features import read_features
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import open_file
+from jaxalign.io.tables import TableSource, name_of
 from jaxalign.io.word_times import read_word_times
 from jaxalign.io.write import write_csv
 from jaxalign.scoring.features import scored_layers
@@ -22,16 +22,17 @@ _LONGEST_MEDIAN_STEP = 20  # seconds from word to word
 
 def write_predictions(
     encoder_file: str,
-    source: str | None,
+    source: TableSource | None,
     out_file: str,
     *,
-    features: str | None,
+    features: TableSource | None,
     model: str | None,
     first_scan: float | None,
     text_column: str | None,
     context_column: str | None,
     order_column: str | None,
     progress: bool,
+    **reader_columns: str | None,
 ) -> tuple[int, bool]:
     """Returns the number of rows, and whether the encoder was fitted to simulated responses."""
     encoder = Encoder.load(encoder_file)
@@ -42,27 +43,27 @@ def write_predictions(
         raise InputError(f"{out} exists and holds no predictions: choose another --out")
 
     def own(listing: Listing | None) -> np.ndarray:
-        given = read_features(features, listing, str(source))
+        given = read_features(features, listing, "" if source is None else name_of(source))
         # One layer with no number of its own is taken for the right one.
         layers = scored_layers(given, None if given.layers == [0] else [encoder.layer])
         return given.values[given.layers.index(layers[0])]
 
     options: dict[str, Any] = {"model": model, "progress": progress}
-    if story and source:
+    if story and source is not None:
         words, times = read_word_times(source, text_column)
         order = np.argsort(times, kind="stable")
         timing: dict[str, Any] = {
             "word_times": times[order],
-            "scan_times": _scan_times(encoder, times[order], first_scan, source),
+            "scan_times": _scan_times(encoder, times[order], first_scan, name_of(source)),
         }
         frame = pd.DataFrame({"time": timing["scan_times"]})
         if features is None:
             predicted = encoder.predict([words[word] for word in order], **timing, **options)
         else:
             predicted = encoder.from_features(own(Listing(np.argsort(order))), **timing)
-    elif source:
+    elif source is not None:
         rows = text_files.read_rows(
-            source, text_column, context_column, order_column, words=encoder.record["word_by_word"]
+            source, text_column, context_column, order_column, words=encoder.record["word_by_word"], **reader_columns
         )
         frame = rows.frame
         if features is None:
@@ -87,7 +88,7 @@ def write_predictions(
     return len(predicted), simulated
 
 
-def _scan_times(encoder: Encoder, times: np.ndarray, first_scan: float | None, source: str | Path) -> np.ndarray:
+def _scan_times(encoder: Encoder, times: np.ndarray, first_scan: float | None, source: str) -> np.ndarray:
     """Until the response to the last word has passed."""
     tr = encoder.record["tr"]
     if times[-1] > _LONGEST_STORY or len(times) < 2 or np.median(np.diff(times)) > _LONGEST_MEDIAN_STEP:

@@ -14,6 +14,9 @@ TEXT_COLUMNS = {
     "text_column": "The table's column of words or sentences.",
     "context_column": "Rows with one value here are read as one text. Without it, each row stands alone.",
     "order_column": "Reading order within a context group. Without it, the file's order.",
+    "subject_column": "For a long table, with a row per subject and stimulus.",
+    "repeat_column": "For a long table: numbers a stimulus's presentations. Scoring averages them, for a ceiling.",
+    "target_column": "For a long table: names the voxel, electrode or region of each row.",
 }
 
 

@@ -19,4 +19,4 @@ def run(values: Flags) -> None:
     options = shared.options(values, "bos", "boundary_correction", "joining", "context", "stride", "progress")
     benchmarks.write_surprisal(jaxalign.load_model(values.model), rows, out, **options)
     alone = "" if rows.groups else ", each read alone since there is no --context_column,"
-    print(f"Wrote the surprisal of {len(rows.texts):,} rows{alone} to {out}")
+    print(f"Wrote the surprisal of {len(rows.frame):,} rows{alone} to {out}")

@@ -7,24 +7,26 @@ from typing import Any
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.datasets.columns import Columns, given
+from jaxalign.datasets.regions import with_regions
 from jaxalign.datasets.simulated import simulate
 from jaxalign.datasets.story_table import read_story_table
 from jaxalign.datasets.table import read_benchmark_table
 from jaxalign.errors import InputError, unknown
 from jaxalign.io.arrays import is_array_file
 from jaxalign.io.nifti import is_nifti
+from jaxalign.io.tables import TableSource, is_table
 from jaxalign.progress import Progress
 
 
-def load_benchmark(name: str | Path, *, progress: Progress = True, **options: Any) -> Benchmark:
+def load_benchmark(name: TableSource, *, progress: Progress = True, **options: Any) -> Benchmark:
     """Loads a built-in benchmark by its name, or reads your own data from a table.
 
     The options below say how to read a table, and do not affect a built-in benchmark. They are the flags of
     `jaxalign score`. Column names match in any letter case. A list may also be given as text with commas.
 
     Args:
-        name: "simulated", a name that `jaxalign benchmarks` lists (downloaded on first use), or the path of a CSV,
-            TSV or Excel table.
+        name: "simulated", a name that `jaxalign benchmarks` lists (downloaded on first use), or a table: the
+            path of a CSV, TSV, Excel or Parquet file, or a DataFrame, which results call by its `attrs["name"]`.
         progress: whether to show a bar while downloading or reading runs.
 
     Options for a table of stimuli, which needs `text_column` and either `response_columns` or `responses`:
@@ -35,12 +37,12 @@ def load_benchmark(name: str | Path, *, progress: Progress = True, **options: An
         mask: a NIfTI mask whose voxels are the targets. NIfTI responses need it, and so do maps of the scores.
         subject_column: for a long table, with a line for each subject and stimulus: the column that names the subject.
         target_column: for a table with a line for each target too: the column that names the voxel or electrode.
-        region_column: beside `target_column`, the column that names the region in which each target lies.
+        region_column: the column that names each target's region. Without `target_column`, each region is a target.
         repeat_column: the column that numbers a stimulus's presentations. They are averaged, and give a ceiling.
         context_column: stimuli with the same value here, such as a passage's sentences, are read as one text.
         order_column: numbers that give the reading order within a context. By default, the order of the lines.
         fold_column: stimuli with the same value here are held out together. By default, the contexts are.
-        stimuli: a second table, with the full text and the columns that describe it, if some text has no response.
+        stimuli: a second table or DataFrame, with the full text and its columns, if some text has no response.
         key_columns: a list of the columns that identify a stimulus, on which `stimuli` or `responses` are joined.
         reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
         missing: a list of the codes that stand for a missing response, such as -999. Empty cells and NA need none.
@@ -69,17 +71,28 @@ def load_benchmark(name: str | Path, *, progress: Progress = True, **options: An
         >>> mine.stimuli, mine.responses.tolist()
         (['It rained.', 'We left.'], [[0.5, 1.5], [0.1, nan]])
     """
-    built_in = str(name).lower()
-    if built_in == "simulated":
-        return simulate().benchmark
-    if built_in in DATASETS:
-        return DATASETS[built_in].load(built_in, progress)
+    return with_regions(_load(name, progress, options), options.get("regions"))
+
+
+def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Benchmark:
+    if isinstance(name, str | Path):
+        built_in = str(name).lower()
+        if built_in == "simulated":
+            return simulate().benchmark
+        if built_in in DATASETS:
+            return DATASETS[built_in].load(built_in, progress)
+        _check_table_file(name)
+    elif not is_table(name):
+        raise InputError(f"a benchmark is a name, a path or a DataFrame, not a {type(name).__name__}")
+    columns = Columns(**options)
+    benchmark = read_benchmark_table(name, columns) if columns.tr is None else read_story_table(name, columns, progress)
+    return dataclasses.replace(benchmark, selection=given(options))
+
+
+def _check_table_file(name: str | Path) -> None:
     if not Path(name).is_file():
         if Path(name).suffix:
             raise InputError(f"{name}: no such file")
         raise unknown("benchmark", str(name), [*DATASETS, "simulated"])
     if is_array_file(name) or is_nifti(name):
         raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")
-    columns = Columns(**options)
-    benchmark = read_benchmark_table(name, columns) if columns.tr is None else read_story_table(name, columns, progress)
-    return dataclasses.replace(benchmark, selection=given(options))

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.datasets.benchmark import Benchmark, Listing
+from jaxalign.datasets.stimulus_table import first_lines
 from jaxalign.encoding.inputs import check_features
 from jaxalign.errors import InputError
 from jaxalign.files import digest
 from jaxalign.io.arrays import ArrayFile, is_array_file, open_file
 from jaxalign.io.lazy_array import Array, in_memory
 from jaxalign.io.matching import match_rows, with_rows
-from jaxalign.io.tables import read_table
+from jaxalign.io.tables import Table, TableSource, read_table
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Features:
 
 
 def load_features(source: Any, benchmark: Benchmark) -> Features:
-    """From a file or an array, [row, unit] or [layer, row, unit].
+    """From a file, a DataFrame or an array, [row, unit] or [layer, row, unit].
 
     Its rows are the lines of the benchmark's table of text, by id or else in order; without a table, the stimuli.
     """
@@ -55,8 +57,12 @@ def read_features(source: Any, listing: Listing | None, owner: str, scans: int |
             raise InputError(f"{owner} has as many words as scans, so {array.source} could be for either")
         values = check_features(with_rows(array, scans, owner)[:])
     elif listing.table:
-        array, row_of_line = match_rows(file, array, listing.table)
-        values = _by_stimulus(array, row_of_line, listing.stimulus_of_line)
+        table, stimulus_of_line = listing.table, listing.stimulus_of_line
+        firsts = first_lines(stimulus_of_line)
+        # What `extract` makes of a long table has each stimulus once, with its ids.
+        if array.ndim == 3 and array.shape[1] == len(firsts) and any(map(table.has, file.variables)):
+            table, stimulus_of_line = table.only(firsts), stimulus_of_line[firsts]
+        values = _by_stimulus(*match_rows(file, array, table), stimulus_of_line)
     else:
         lines = len(listing.stimulus_of_line)
         array = with_rows(array, lines, f"{owner}, which are words; nor its {scans:,} scans" if scans else owner)
@@ -65,6 +71,11 @@ def read_features(source: Any, listing: Listing | None, owner: str, scans: int |
 
 
 def _open(source: Any, listing: Listing | None) -> ArrayFile:
+    if isinstance(source, pd.DataFrame):
+        table = read_table(source, [])
+        if listing and listing.table and all(map(table.has, listing.keys)):
+            return _from_table(source, listing)
+        source = source.drop(columns=[name for name in source if table.is_row_index(str(name))])
     if not isinstance(source, str | Path):
         return ArrayFile(Path("features"), {"features": in_memory("features", check_features(source))}, "")
     return _with_extracted_columns(open_file(source)) if is_array_file(source) else _from_table(source, listing)
@@ -97,14 +108,34 @@ def _with_extracted_columns(file: ArrayFile) -> ArrayFile:
     return dataclasses.replace(file, variables=ids | dict(file.variables))
 
 
-def _from_table(path: str | Path, listing: Listing | None) -> ArrayFile:
+def _from_table(source: TableSource, listing: Listing | None) -> ArrayFile:
     """The columns that the benchmark's table also has are ids, and the others units."""
     if listing is None or listing.table is None:
-        raise InputError(f"{path} can only be matched to a table of stimuli: save the features as .npy")
-    table = read_table(path, listing.keys)
+        raise InputError(f"{source} can only be matched to a table of stimuli: save the features as .npy")
+    table = read_table(source, listing.keys)
+    path = table.path
     if responses := table.names(listing.response_columns):
         raise InputError(f"{path} has the responses' column {responses[0]!r}, which must not become a feature")
-    ids = [name for name in table.header if name and listing.table.has(name)]
-    units = [name for name in table.header if name and name not in ids]
-    variables = {name: in_memory(f"{path}:{name}", np.array(table.text(name))) for name in ids}
-    return ArrayFile(Path(path), variables | {"features": in_memory(str(path), table.numbers(units))}, "features")
+    columns = table.names(["*", *listing.keys])
+    ids = [name for name in columns if listing.table.has(name)]
+    units = [name for name in columns if name not in ids]
+    if not units:
+        raise InputError(f"{path} has no features: the columns that {listing.table.path} also has are ids")
+    if "layer" in units and "unit_0" in units:
+        table, variables = _by_layer(table)
+    else:
+        variables = {"features": in_memory(str(path), table.numbers(units))}
+    variables |= {name: in_memory(f"{path}:{name}", np.array(table.ids(name))) for name in ids}
+    return ArrayFile(path, variables, "features")
+
+
+def _by_layer(table: Table) -> tuple[Table, dict[str, Array]]:
+    """`jaxalign extract` writes all rows for one layer, then all for the next. Returns one layer's rows too."""
+    layer_of_line = table.complete_numbers("layer")
+    layers = pd.unique(layer_of_line)
+    lines = [np.flatnonzero(layer_of_line == layer).tolist() for layer in layers]
+    described = table.without(table.names(["layer", "unit_*"]))
+    if any(list(described.only(own).rows) != list(described.only(lines[0]).rows) for own in lines[1:]):
+        raise InputError(f"{table.path} must have the same rows, in the same order, for every layer")
+    features = in_memory(str(table.path), table.numbers(table.names(["unit_*"]))[np.array(lines)])
+    return described.only(lines[0]), {"features": features, "layers": in_memory("layers", layers)}

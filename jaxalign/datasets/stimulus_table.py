@@ -10,6 +10,8 @@ from jaxalign.datasets.benchmark import natural_codes
 from jaxalign.errors import InputError
 from jaxalign.io.tables import Table
 
+_FEWEST_COPIES = 10
+
 
 def order_stimuli(
     table: Table,
@@ -34,8 +36,37 @@ def order_stimuli(
     stimuli = np.unique(np.column_stack([contexts, places]), axis=0, return_inverse=True)[1].ravel()
     if order_column:
         within = f" within one {context_column!r}" if context_column else ""
-        check_distinct(table, list(zip(readers, stimuli.tolist(), strict=True)), f"{order_column!r}{within}")
+        hint = "" if subjects else "; a long table needs --subject_column"
+        check_distinct(table, list(zip(readers, stimuli.tolist(), strict=True)), f"{order_column!r}{within}", hint)
     return stimuli
+
+
+def readers_of(table: Table, columns: Iterable[str | None]) -> list[str]:
+    """For each line of a long table, its labels in the columns that tell apart the lines of one stimulus."""
+    return [", ".join(each) for each in zip(*map(table.labels, filter(None, columns)), strict=True)]
+
+
+def first_lines(stimulus_of_line: np.ndarray) -> list[int]:
+    """The line on which each stimulus first appears, in the file's order."""
+    return np.sort(np.unique(stimulus_of_line, return_index=True)[1]).tolist()
+
+
+def check_not_pasted_twice(table: Table, stimuli: Iterable[Hashable], values: np.ndarray) -> None:
+    """Copies would pass for repeats with no noise. They show as a run of earlier lines, or as all lines in pairs."""
+    responses = [hash(row.tobytes()) for row in values]
+    first: dict[Hashable, int] = {}
+    original = np.array([first.setdefault(line, row) for row, line in enumerate(zip(stimuli, responses, strict=True))])
+    is_copy = original != np.arange(len(original))
+    paired = not (np.bincount(original) % 2).any()
+    copies = np.flatnonzero(is_copy)
+    breaks = np.flatnonzero((np.diff(copies) != 1) | (np.diff(original[copies]) != 1)) + 1
+    for run in [copies] if paired else np.split(copies, breaks):
+        # A few ratings or accuracies may be the same by chance.
+        if len(run) >= _FEWEST_COPIES and len({responses[row] for row in run}) >= _FEWEST_COPIES:
+            raise InputError(
+                f"{table.where(run[0])}: {len(run):,} lines are identical to earlier ones, this to "
+                f"{table.place(original[run[0]])}; if they were pasted twice, remove the copy"
+            )
 
 
 def first_conflict(keys: Iterable[Hashable], values: Sequence[Hashable]) -> tuple[int, int] | None:
@@ -47,9 +78,9 @@ def first_conflict(keys: Iterable[Hashable], values: Sequence[Hashable]) -> tupl
     return None
 
 
-def check_distinct(table: Table, keys: Sequence[Hashable], what: str) -> None:
+def check_distinct(table: Table, keys: Sequence[Hashable], what: str, hint: str = "") -> None:
     if conflict := first_conflict(keys, table.lines):
-        raise InputError(f"{table.where(conflict[0])}: repeats the {what} of line {table.lines[conflict[1]]}")
+        raise InputError(f"{table.where(conflict[0])}: repeats the {what} of {table.place(conflict[1])}{hint}")
 
 
 def per_stimulus(table: Table, cells: Sequence[str], stimuli: np.ndarray, column: str) -> list[str]:
@@ -58,7 +89,7 @@ def per_stimulus(table: Table, cells: Sequence[str], stimuli: np.ndarray, column
         row, earlier = conflict
         raise InputError(
             f"{table.where(row)}: {column!r} is {cells[row]!r}, but {cells[earlier]!r} for the same stimulus on "
-            f"line {table.lines[earlier]}"
+            f"{table.place(earlier)}"
         )
     return [cells[row] for row in np.unique(stimuli, return_index=True)[1]]
 
@@ -70,7 +101,8 @@ def _check_adjacent(table: Table, contexts: np.ndarray, readers: Sequence[str], 
         if current.get(reader) != context and (reader, context) in begun:
             raise InputError(
                 f"{table.where(row)}: the rows of {column} {table.text(str(column))[row]!r} are not adjacent, so the "
-                "file is not in reading order; name the column that gives the order with --order_column"
+                "file is not in reading order; name the column that gives the order with --order_column, or the "
+                "subject with --subject_column"
             )
         current[reader] = context
         begun.add((reader, context))

@@ -1,30 +1,41 @@
 """A user's own table, wide or long, as a benchmark."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from jaxalign.datasets.benchmark import Benchmark, Listing, natural_codes
+from jaxalign.datasets.benchmark import Benchmark, Listing, Positions, natural_codes
 from jaxalign.datasets.columns import Columns, given
-from jaxalign.datasets.response_buffer import average_repeats
+from jaxalign.datasets.response_buffer import ResponseBuffer, average_repeats
 from jaxalign.datasets.response_files import Recordings, read_response_files
-from jaxalign.datasets.stimulus_table import check_distinct, order_stimuli, per_stimulus
-from jaxalign.encoding.inputs import check_size
+from jaxalign.datasets.stimulus_table import (
+    check_distinct,
+    check_not_pasted_twice,
+    first_conflict,
+    order_stimuli,
+    per_stimulus,
+    readers_of,
+)
+from jaxalign.encoding.inputs import MOST_ROWS, check_size
+from jaxalign.encoding.responses import blocks
 from jaxalign.errors import InputError
+from jaxalign.io.missing_codes import blank_codes
 from jaxalign.io.nifti import Mask
-from jaxalign.io.tables import Table, read_table
+from jaxalign.io.numbers import is_missing, plain_id
+from jaxalign.io.tables import Table, TableSource, name_of, read_table
 
 # A word here and there may be spelt differently in the two tables. More, or two running, means shifted keys.
 _MOST_DIFFERING_TEXT = 0.01
 
 
-def read_benchmark_table(path: str | Path, columns: Columns) -> Benchmark:
-    _check_flags(path, columns)
+def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
+    _check_flags(name_of(source), columns)
     assert columns.text_column
-    table, text_table, response_columns = _read_tables(path, columns)
+    table, text_table, response_columns = _read_tables(source, columns)
+    values = None if columns.responses else _read_values(table, columns, response_columns)
 
     stimulus_of_text_line = _reading_order(text_table, columns)
     texts = per_stimulus(text_table, text_table.text(columns.text_column), stimulus_of_text_line, columns.text_column)
@@ -34,93 +45,169 @@ def read_benchmark_table(path: str | Path, columns: Columns) -> Benchmark:
     )
 
     stimulus_of_line = stimulus_of_text_line
-    if columns.stimuli:
+    if text_table is not table:
         stimulus_of_line = stimulus_of_text_line[_join(table, text_table, columns.key_columns)]
         _check_same_text(table, columns.text_column, texts, stimulus_of_line)
     stimulus_of_row, row_of_line = np.unique(stimulus_of_line, return_inverse=True)
-    recorded = _read_responses(table, columns, response_columns, row_of_line)
+    recorded, regions = _read_responses(table, columns, response_columns, values, row_of_line)
 
     # Brain-Score's numbers depend on stray spaces, so it is for the protocol to tidy them.
     as_typed = text_table.verbatim(columns.text_column)
     benchmark = Benchmark.from_arrays(
         [as_typed[line] for line in np.unique(stimulus_of_text_line, return_index=True)[1]],
         recorded.responses,
-        name=" + ".join(map(str, [path, *columns.responses])),
+        name=" + ".join(map(str, [name_of(source), *columns.responses])),
         context=context,
         folds=folds,
         subjects=recorded.subjects,
         targets=recorded.targets,
+        regions=regions,
         stimulus_of_row=stimulus_of_row,
         reading_times=columns.reading_times,
     )
     keys = columns.key_columns or [columns.text_column]
     order = text_table.complete_numbers(columns.order_column) if columns.order_column else None
     listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns, order)
-    return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing)
+    notes = tuple(dict.fromkeys(table.notes + text_table.notes))
+    return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing, notes=notes)
 
 
-def _check_flags(path: str | Path, columns: Columns) -> None:
+def _check_flags(path: str, columns: Columns) -> None:
     if for_runs := [name for name in given(vars(columns)) if name in ("first_scan", "trim", "delays")]:
         raise InputError(f"--{for_runs[0]} is for a table of runs, which needs --tr")
     if not columns.text_column or bool(columns.response_columns) == bool(columns.responses):
         raise InputError(f"{path} is a table, so it needs --text_column and --response_columns, or else --responses")
-    if columns.stimuli and not columns.key_columns:
+    if columns.stimuli is not None and not columns.key_columns:
         raise InputError("--stimuli needs --key_columns, on which the two tables are joined")
     if columns.responses and columns.subject_column:
         raise InputError("--subject_column does not apply to --responses: give a file for each subject")
+    if columns.responses and _target_column(columns):
+        raise InputError("--target_column and --region_column do not apply to --responses: give --regions")
+    if columns.region_column and columns.regions is not None:
+        raise InputError("give either --region_column or --regions")
     if columns.mask and not columns.responses:
         raise InputError("--mask needs --responses")
 
 
-def _read_tables(path: str | Path, columns: Columns) -> tuple[Table, Table, list[str]]:
+def _read_tables(source: TableSource, columns: Columns) -> tuple[Table, Table, list[str]]:
     """The table of responses, that of the text (often the same one), and the names of the responses' columns."""
     of_text = [columns.text_column, columns.context_column, columns.fold_column, columns.order_column]
     of_text += columns.key_columns
-    of_readers = _reader_columns(columns)
-    needed = columns.key_columns if columns.stimuli else of_text
-    table = read_table(path, [*columns.response_columns, *of_readers, *needed])
+    is_long, of_readers = bool(_reader_columns(columns)), [*_reader_columns(columns), columns.region_column]
+    needed = of_text if columns.stimuli is None else columns.key_columns
+    table = read_table(source, [*columns.response_columns, *of_readers, *needed], None if is_long else MOST_ROWS)
+    if not is_long:
+        check_size(len(table.rows))
     # A pattern must not sweep up a column that has another role.
-    swept = set(table.names(column for column in columns.response_columns if "*" in column))
-    taken = swept.intersection(table.names(filter(None, [*of_text, *of_readers])))
-    names = [name for name in table.names(columns.response_columns) if name not in taken]
-    return table, read_table(columns.stimuli, of_text) if columns.stimuli else table, names
+    taken = set(table.names(filter(None, [*of_text, *of_readers])))
+    found = ((name, "*" in pattern) for pattern in columns.response_columns for name in table.names([pattern]))
+    names = list(dict.fromkeys(name for name, swept in found if not (swept and name in taken)))
+    if columns.response_columns and not names:
+        raise InputError(f"{table.path} has no column of responses that matches {','.join(columns.response_columns)}")
+    return table, table if columns.stimuli is None else read_table(columns.stimuli, of_text, MOST_ROWS), names
+
+
+def _target_column(columns: Columns) -> str | None:
+    """Where no smaller target is named, each region is one."""
+    return columns.target_column or columns.region_column
 
 
 def _reader_columns(columns: Columns) -> list[str]:
     """The columns that tell apart the lines of one stimulus."""
-    return [column for column in (columns.subject_column, columns.repeat_column) if column]
+    return [column for column in (columns.subject_column, columns.repeat_column, _target_column(columns)) if column]
 
 
 def _reading_order(text_table: Table, columns: Columns) -> np.ndarray:
     """[line]: its stimulus's place. A table of `stimuli` lists each once, and so has no readers."""
     assert columns.text_column
     keys = _keys(text_table, columns.key_columns)
-    labels = [] if columns.stimuli else [text_table.labels(column) for column in _reader_columns(columns)]
-    readers = [", ".join(each) for each in zip(*labels, strict=True)]
+    readers = readers_of(text_table, _reader_columns(columns) if columns.stimuli is None else [])
     return order_stimuli(text_table, columns.text_column, columns.context_column, columns.order_column, readers, keys)
 
 
-def _read_responses(table: Table, columns: Columns, names: list[str], row_of_line: np.ndarray) -> Recordings:
-    """From the table's columns of these `names`, or else from the files of responses."""
+def _read_values(table: Table, columns: Columns, names: list[str]) -> np.ndarray:
+    """[line, column]: the responses as the table lists them."""
+    values = table.numbers(names, columns.missing)
+    blank_codes(values, columns.missing, lambda line, column: f"{table.where(line)}: column {names[column]!r}")
+    if np.isnan(values).all():
+        raise InputError(f"{table.path} has no values in {', '.join(names[:5])}")
+    stimuli = _keys(table, columns.key_columns) or table.text(str(columns.text_column))
+    check_not_pasted_twice(table, stimuli, values)
+    return values
+
+
+def _read_responses(
+    table: Table, columns: Columns, names: list[str], values: np.ndarray | None, row_of_line: np.ndarray
+) -> tuple[Recordings, np.ndarray | None]:
+    """From the `values` in the columns of these `names`, or else from the files; and each target's region."""
     if columns.key_columns:
         identifying = [*_reader_columns(columns), *columns.key_columns]
         check_distinct(table, _keys(table, identifying), ", ".join(identifying))
     subjects, subject_of_line = _levels(table, columns.subject_column)
+    sites, site_of_line = _levels(table, _target_column(columns))
     repeats, repeat_of_line = _levels(table, columns.repeat_column)
+    # A series is the lines of one subject's one voxel, electrode or region.
+    _, first, series_of_line = np.unique(
+        subject_of_line * len(sites) + site_of_line, return_index=True, return_inverse=True
+    )
     rows = row_of_line.max() + 1
-    check_size(rows, len(subjects) * len(names))
-    lines = np.full((len(repeats), rows, len(subjects)), -1)  # where each response is, if anywhere
-    lines[repeat_of_line, row_of_line, subject_of_line] = np.arange(len(row_of_line))
-    if columns.responses:
+    check_size(rows, len(first) * len(names))
+    lines = np.full((len(repeats), rows, len(first)), -1)  # where each response is, if anywhere
+    lines[repeat_of_line, row_of_line, series_of_line] = np.arange(len(row_of_line))
+    if values is None:
         mask = Mask.read(columns.mask) if columns.mask else None
-        keys = () if columns.stimuli else columns.key_columns
-        return read_response_files(columns.responses, table, keys, lines[..., 0], mask)
+        keys = columns.key_columns if columns.stimuli is None else ()
+        recorded = read_response_files(columns.responses, table, keys, lines[..., 0], mask)
+        return _without_codes(recorded, columns.missing), None
 
-    values = table.numbers(names)
-    if np.isnan(values).all():
-        raise InputError(f"{table.path} has no values in {', '.join(names[:20])}")
-    presentations = np.where(lines[..., None] >= 0, values[lines], np.nan).reshape(len(repeats), rows, -1)
-    return Recordings(*average_repeats(presentations), subjects.repeat(len(names)), np.tile(names, len(subjects)), {})
+    presentations = values[lines]
+    presentations[lines < 0] = np.nan
+    responses, noise = average_repeats(presentations.reshape(len(repeats), rows, -1))
+    targets = (
+        _target_names(sites[site_of_line[first]], names) if _target_column(columns) else np.tile(names, len(first))
+    )
+    recorded = Recordings(responses, noise, subjects[subject_of_line[first]].repeat(len(names)), targets, {})
+    if not columns.region_column:
+        return recorded, None
+    return recorded, _regions(table, columns.region_column, series_of_line)[first].repeat(len(names))
+
+
+def _target_names(sites: np.ndarray, measures: list[str]) -> np.ndarray | Positions:
+    names = np.array([f"{site}:{measure}" for site in sites for measure in measures]) if len(measures) > 1 else sites
+    # Two subjects' electrodes are not the same for having the same number.
+    return Positions(names) if np.char.isdigit(sites).all() else names
+
+
+def _regions(table: Table, column: str, series_of_line: np.ndarray) -> np.ndarray:
+    """[line], with "" for none."""
+    regions = ["" if is_missing(cell) else plain_id(cell.strip()) for cell in table.verbatim(column)]
+    if conflict := first_conflict(series_of_line.tolist(), regions):
+        row, earlier = conflict
+        raise InputError(
+            f"{table.where(row)}: {column!r} is {regions[row]!r}, but {regions[earlier]!r} for the same target on "
+            f"{table.place(earlier)}"
+        )
+    return np.array(regions)
+
+
+def _without_codes(recorded: Recordings, missing: Sequence[str]) -> Recordings:
+    """Codes are sought in each presentation, which is averaged again if any are declared."""
+    rows, targets = recorded.responses.shape
+    kept = recorded.repeats.presentations if recorded.repeats else []
+    buffer = ResponseBuffer(rows, targets, recorded.responses[:, :1].dtype) if missing else None
+
+    def place(first_target: int, row: int, target: int) -> str:
+        return f"target {first_target + target} of --responses (subject {recorded.subjects[first_target + target]})"
+
+    for first, values in [(0, recorded.responses), *((each.targets[0], each.values) for each in kept)]:
+        for own, block in blocks(values):
+            blank_codes(block, missing, functools.partial(place, first + own.start))
+            if buffer:
+                buffer.put(slice(None), first + own.start, block.reshape(-1, rows, block.shape[1]))
+    if buffer is None:
+        return recorded
+    responses, repeats = buffer.finish()
+    return dataclasses.replace(recorded, responses=responses, repeats=repeats)
 
 
 def _levels(table: Table, column: str | None) -> tuple[np.ndarray, np.ndarray]:

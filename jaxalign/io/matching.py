@@ -9,6 +9,7 @@ import numpy as np
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import ArrayFile, as_labels
 from jaxalign.io.lazy_array import Array
+from jaxalign.io.numbers import plain_id
 from jaxalign.io.tables import Table
 
 
@@ -79,13 +80,13 @@ def with_rows(array: Array, rows: int, source: str) -> Array:
 def _comparable(table: Table, column: str, labels: np.ndarray) -> tuple[list, list]:
     """The table's values and the file's. Where the file has numbers, 018 and 18.0 are the same id."""
     if labels.dtype.kind == "U":
-        return _folded(table.text(column)), _folded(labels.tolist())
+        return _folded(table.ids(column)), _folded(labels.tolist())
     kind = np.float32 if labels.dtype == np.float32 else float
     return table.complete_numbers(column).astype(kind).tolist(), labels.astype(kind).tolist()
 
 
 def _folded(texts: list[str]) -> list[str]:
-    return [unicodedata.normalize("NFC", text).casefold() for text in texts]
+    return [unicodedata.normalize("NFC", plain_id(text)).casefold() for text in texts]
 
 
 def _check_not_hidden_ids(table: Table, vector: Array, row_of_line: np.ndarray) -> None:

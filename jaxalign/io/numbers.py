@@ -1,39 +1,50 @@
 """A column of text to numbers, refusing what could be read in two ways."""
 
-import operator
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaxalign.errors import InputError
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
-_WIDE = 16
+_MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+_WHOLE = re.compile(r"\s*(-?\d+)\.0+\s*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def parse_plain_rows(rows: Sequence[Sequence[str]], indices: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """[row, column] values of a wide table, many at once, and the [column]s that need `parse_numbers` after all."""
-    values = np.empty((len(rows), len(indices)))
-    if len(indices) < _WIDE:
-        return values, np.ones(len(indices), bool)
-    import pyarrow  # slow to import, and only wide tables need it
-
-    pick = operator.itemgetter(*indices)
-    for own, row in zip(values, rows, strict=True):
-        try:
-            own[:] = pyarrow.array(pick(row), pyarrow.string()).cast(pyarrow.float64()).to_numpy()
-        except ValueError:
-            try:
-                own[:] = [np.nan if cell.casefold() in _MISSING else float(cell) for cell in pick(row)]
-            except ValueError:
-                return values, np.ones(len(indices), bool)
-    return values, (np.isinf(values) | ((values >= 100) & (values == values.round()))).any(axis=0)
+def is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in _MISSING
 
 
-def parse_numbers(cells: Sequence[str], column: str, where: Callable[[int], str]) -> np.ndarray:
-    """Takes decimal points or decimal commas. Empty cells and the usual words for "missing" become NaN."""
+def plain_id(cell: str) -> str:
+    """pandas writes 1.0 for 1 once a column has had a gap."""
+    return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
+
+
+def parse_plain(cells: pa.Array, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """From cells that run row after row: [row, column] values, and the [column]s that need `parse_numbers`."""
+    if (gaps := pc.is_in(cells, pa.array([*_MISSING, *map(str.upper, _MISSING), "None"]))).true_count:
+        cells = pc.if_else(gaps, "nan", cells)
+    try:
+        values = cells.cast(pa.float64()).to_numpy().reshape(rows, -1)
+    except pa.ArrowInvalid:
+        return np.zeros((rows, len(cells) // rows)), np.ones(len(cells) // rows, bool)
+    doubtful, hundreds = np.isinf(values).any(axis=0), values >= 100
+    if hundreds.any() and (hundreds := hundreds & (values == values.round())).any():
+        point = pc.find_substring(cells, ".").to_numpy().reshape(rows, -1)
+        three_digits_follow = point == pc.binary_length(cells).to_numpy().reshape(rows, -1) - 4
+        doubtful |= hundreds.any(axis=0) & (point >= 0).any(axis=0) & ((point < 0) | three_digits_follow).all(axis=0)
+    return values, doubtful
+
+
+def parse_numbers(
+    cells: Sequence[str], column: str, where: Callable[[int], str], missing: Sequence[str] = ()
+) -> np.ndarray:
+    """Takes decimal points or decimal commas. Empty cells, the usual words for "missing" and `missing` become NaN."""
+    gaps = _MISSING.union(word.strip().casefold() for word in missing)
+    cells = ["nan" if cell.strip().casefold() in gaps else cell for cell in cells]
     try:
         values = np.array(cells, dtype=float)
     except ValueError:
@@ -59,8 +70,6 @@ def _parse_slowly(cells: Sequence[str], column: str, where: Callable[[int], str]
     values = np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
-        if text.casefold() in _MISSING:
-            continue
         try:
             values[row] = float(text.replace(",", ".") if decimal_comma else text)
         except ValueError:

@@ -11,7 +11,18 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def _as_text(cell: object) -> object:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+
+def unguarded(cells: list[str]) -> list[str]:
+    """Takes those apostrophes off again, unless a cell that lacks one shows that they are part of the text."""
+    guarded = [row for row, cell in enumerate(cells) if cell[:1] == "'" and _as_text(cell) != cell]
+    if not guarded or any(cell.startswith(_FORMULA_STARTS) for cell in cells):
+        return cells
+    cells = list(cells)
+    for row in guarded:
+        cells[row] = cells[row][1:]
+    return cells
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -20,5 +20,5 @@ def read_written(path: Path, columns: Sequence[str]) -> pd.DataFrame:
     if missing := [column for column in columns if column not in frame]:
         raise InputError(f"{path} has no column {missing[0]!r}")
     # This undoes the guard that keeps a spreadsheet from running a name as a formula.
-    names = {name: frame[name].str.replace(r"^'(?=[-=+@\t\r])", "", regex=True) for name in _NAMES if name in frame}
+    names = {name: frame[name].str.replace(r"^'(?='*[-=+@\t\r])", "", regex=True) for name in _NAMES if name in frame}
     return frame.assign(**names)

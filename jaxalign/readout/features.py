@@ -10,6 +10,7 @@ from jaxalign.cache import cached
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import digest
 from jaxalign.models.interface import LanguageModel
+from jaxalign.models.named import ModelOrName, as_model
 from jaxalign.progress import Progress
 from jaxalign.readout.packing import run_windows
 from jaxalign.readout.spacing import choose_joining
@@ -20,7 +21,7 @@ POOLINGS = ("last", "mean")
 
 
 def extract(
-    model: LanguageModel,
+    model: ModelOrName,
     texts: Iterable[str],
     groups: Iterable[Hashable] | None = None,
     *,
@@ -38,7 +39,7 @@ def extract(
     """Hidden states as float32 [layer, row, unit]. No row's features depend on later rows.
 
     Args:
-        model: from `load_model`.
+        model: from `load_model`, or its name.
         texts: one string a row: a word, a sentence or more.
         groups: a label for each row. Rows of one group are read in order as one text, and share context.
             Without groups each row stands alone.
@@ -65,6 +66,7 @@ def extract(
     """
     if pooling not in POOLINGS:
         raise unknown("pooling", pooling, POOLINGS)
+    model = as_model(model)
     chosen = choose_layers(model, layers)
     context, stride = choose_window(model, context, stride)
     if joining == "brainscore" and pooling != "last":

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
+from jaxalign.models.named import ModelOrName, as_model
 from jaxalign.progress import Progress
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.tokens import check_length
@@ -42,7 +43,7 @@ class Likelihood:
 
 
 def perplexity(
-    model: LanguageModel,
+    model: ModelOrName,
     text: str,
     context: int | None = None,
     stride: int | None = None,
@@ -53,7 +54,7 @@ def perplexity(
     """How well a model predicts a text: exp of the mean loss per token. For a masked model, a pseudo-perplexity.
 
     Args:
-        model: from `load_model`.
+        model: from `load_model`, or its name.
         text: one string, of any length.
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far the window slides. Default: half the context, or all of it for a masked model.
@@ -71,7 +72,7 @@ def perplexity(
 
 
 def text_likelihood(
-    model: LanguageModel,
+    model: ModelOrName,
     text: str,
     context: int | None = None,
     stride: int | None = None,
@@ -82,7 +83,7 @@ def text_likelihood(
     """Scores each token of `text`, or of its first `max_tokens`, exactly once.
 
     Args:
-        model: from `load_model`. A masked one runs each window seven times, with different tokens masked.
+        model: from `load_model`, or its name. A masked one runs each window seven times, masking different tokens.
         text: one string, of any length.
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far the window slides. Default: half the context, or all of it for a masked model.
@@ -93,7 +94,7 @@ def text_likelihood(
         The summed loss in `nats`, the counts of tokens and bytes, and from them `perplexity` and `bits_per_byte`.
 
     >>> import jaxalign
-    >>> fit = jaxalign.text_likelihood(jaxalign.load_model("tiny-gpt2"), "The boats turned home.", max_tokens=5)
+    >>> fit = jaxalign.text_likelihood("tiny-gpt2", "The boats turned home.", max_tokens=5)
     >>> fit.tokens, fit.scored_tokens, fit.label
     (5, 4, 'perplexity')
     """
@@ -102,6 +103,7 @@ def text_likelihood(
     if max_tokens is not None and max_tokens < 2:
         raise InputError(f"max_tokens must be at least 2, not {max_tokens}")
     check_length(len(text))
+    model = as_model(model)
     if stride is None and not model.causal:
         stride = context or model.context
     context, stride = choose_window(model, context, stride)

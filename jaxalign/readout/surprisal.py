@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
+from jaxalign.models.named import ModelOrName, as_model
 from jaxalign.progress import Progress
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.tokens import JoinedPassage, tokenize_joined
@@ -13,7 +14,7 @@ from jaxalign.readout.windows import Window, causal_windows, choose_window, star
 
 
 def surprisal(
-    model: LanguageModel,
+    model: ModelOrName,
     words: Iterable[str],
     groups: Iterable[Hashable] | None = None,
     *,
@@ -27,7 +28,7 @@ def surprisal(
     """How unexpected each word is after those before it: bits, [row].
 
     Args:
-        model: a causal model from `load_model`.
+        model: a causal model from `load_model`, or its name.
         words: one string a row.
         groups: a label for each row. Rows of one group are read in order as one text. Default: each row alone.
         bos: condition a group's first word on the start token. Without it, that word's surprisal is NaN.
@@ -45,6 +46,7 @@ def surprisal(
     >>> bits.shape, bool((bits > 0).all())
     ((4,), True)
     """
+    model = as_model(model)
     if not model.causal:
         raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")
     context, stride = choose_window(model, context, stride)

@@ -15,9 +15,9 @@ from jaxalign.datasets.own_features import Features, load_features
 from jaxalign.errors import InputError
 from jaxalign.files import digest
 from jaxalign.io.arrays import is_array_file, split_key
-from jaxalign.io.tables import TABLE_SUFFIXES
+from jaxalign.io.tables import is_table
 from jaxalign.models.interface import LanguageModel
-from jaxalign.models.load import load_model
+from jaxalign.models.named import as_model
 from jaxalign.readout.features import choose_layers, extract
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.spacing import choose_joining
@@ -78,16 +78,14 @@ def _headline_layer(source: Source, design: Design, layers: list[int]) -> int | 
 def is_features(source: Any) -> bool:
     """Whether it is an array, or the name of a file of features, and not a model or its name."""
     if isinstance(source, str | Path):
-        return split_key(source)[0].is_file() and (
-            is_array_file(source) or Path(source).suffix.lower() in TABLE_SUFFIXES
-        )
+        return split_key(source)[0].is_file() and (is_array_file(source) or is_table(source))
     return isinstance(source, list | tuple) or hasattr(source, "__array__")
 
 
 def load_source(source: Any, benchmark: Benchmark) -> Source:
     if is_features(source):
         return load_features(source, benchmark)
-    return load_model(source) if isinstance(source, str | Path) else source
+    return source if isinstance(source, Features) else as_model(source)
 
 
 def scored_layers(source: Source, layers: Iterable[int] | None) -> list[int]:
