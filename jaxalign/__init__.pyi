@@ -4,6 +4,7 @@ from . import training as training
 from .analyses.banded import banded as banded
 from .analyses.encoder import fit_encoder as fit_encoder
 from .analyses.encoder import load_encoder as load_encoder
+from .benchmarks.folder import load_results as load_results
 from .datasets.benchmark import Benchmark as Benchmark
 from .datasets.by_name import load_benchmark as load_benchmark
 from .datasets.stories import Run as Run
@@ -25,6 +26,7 @@ from .readout.perplexity import perplexity as perplexity
 from .readout.perplexity import text_likelihood as text_likelihood
 from .readout.surprisal import surprisal as surprisal
 from .scoring.compare import compare as compare
+from .scoring.compare import compare_regions as compare_regions
 from .scoring.protocols import Protocol as Protocol
 from .scoring.score import score as score
 

@@ -6,15 +6,18 @@ import pandas as pd
 
 from jaxalign.benchmarks.folder import load_results
 from jaxalign.errors import InputError, unknown
-from jaxalign.scoring.compare import compare
+from jaxalign.scoring.compare import compare, compare_regions, same_regions
 from jaxalign.scoring.identity import panel_key
 from jaxalign.scoring.result import Result
 
 
 def compare_folder(
     folder: Path, reference: str, margin: float | None = None, *, relative: bool = False, of: str = "r"
-) -> tuple[pd.DataFrame, list[str]]:
-    """Every model that was scored like the one labelled `reference` against it; and the models that could not be."""
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Every model that was scored like the one labelled `reference` against it.
+
+    Returns the overall comparisons, those by region, and the models that could not be compared.
+    """
     results = load_results(folder)
     references = [each for each in results if each.model == reference]
     if not references:
@@ -27,7 +30,9 @@ def compare_folder(
     # If no pair can be compared, the first comparison says why.
     shared = [pair for pair in shared if all(_has(each, of) for each in pair)] or shared
     rows = pd.DataFrame([compare(each, other, margin, relative=relative, of=of) for each, other in shared])
-    return rows, sorted({each.model for each in results} - {reference, *rows["model"]})
+    regional = [compare_regions(*pair, margin, relative=relative, of=of) for pair in shared if same_regions(*pair)]
+    by_region = pd.concat(regional, ignore_index=True) if regional else pd.DataFrame()
+    return rows, by_region, sorted({each.model for each in results} - {reference, *rows["model"]})
 
 
 def _scored_alike(result: Result, references: list[Result]) -> Result | None:

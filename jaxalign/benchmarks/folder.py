@@ -24,7 +24,7 @@ from jaxalign.scoring.identity import Entry, Names, Record
 from jaxalign.scoring.protocols import SIMILARITIES
 from jaxalign.scoring.result import FORMAT_VERSION, Result
 
-_COMPARISONS = "comparisons.csv"
+_COMPARISONS, _REGION_COMPARISONS = "comparisons.csv", "region_comparisons.csv"
 _GATHERED = Path("steps", "gathered.json")  # lists the results that an experiment's tables are made from
 _LABELS = Path("results", "labels.json")  # those that the maps and comparisons go by
 _QUESTION = ["model", "reference", "benchmark", "protocol", "measure", "margin"]  # that a comparison answers
@@ -36,15 +36,25 @@ _TABLES = {
     "targets.csv": Result.target_frame,
     "folds.csv": Result.fold_frame,
 }
+_REGION_TABLES = {"regions.csv": Result.region_frame, "region_subjects.csv": Result.region_subject_frame}
 
 
 def prepare_folder(folder: Path) -> None:
     """Fails now, not after the work, if the folder cannot be written or has someone else's files of our names."""
     taken = [folder / name for name in (*_TABLES, "record.json") if (folder / name).exists()]
-    if taken and not (folder / "results" / ".lock").exists():
+    if (folder / "results" / ".lock").exists():
+        taken = []
+    # A lab's own list of regions may well have this name, and lie beside its results.
+    taken += [folder / name for name in _REGION_TABLES if (folder / name).exists() and not _is_ours(folder / name)]
+    if taken:
         raise InputError(f"{taken[0]} was not written by jaxalign and would be replaced: choose another --out")
     (folder / "results").mkdir(parents=True, exist_ok=True)
     (folder / "results" / ".lock").touch()
+
+
+def _is_ours(table: Path) -> bool:
+    with table.open("rb") as file:
+        return file.readline().startswith(b"model,benchmark,protocol,region,")
 
 
 def file_of(folder: Path, record: Record) -> Path:
@@ -66,11 +76,11 @@ def load_results(folder: str | Path) -> list[Result]:
         two results that were given the same names.
 
     Example:
-        >>> from jaxalign.benchmarks.folder import load_results
+        >>> import jaxalign
         >>> from jaxalign.cli.main import main
         >>> main("score --model=tiny-gpt2 --benchmark=simulated --out=out".split())  # doctest: +ELLIPSIS
         tiny-gpt2 on simulated ...
-        >>> [(result.model, result.benchmark, result.protocol) for result in load_results("out")]
+        >>> [(result.model, result.benchmark, result.protocol) for result in jaxalign.load_results("out")]
         [('tiny-gpt2', 'simulated', 'grouped')]
     """
     return list(_load(Path(folder), _labels(_entries(Path(folder)))).values())
@@ -115,15 +125,25 @@ def replace_gathered(folder: Path, results: Iterable[Result]) -> None:
     write_tables(folder)
 
 
-def add_comparisons(folder: Path, comparisons: pd.DataFrame) -> None:
-    """Keeps the folder's earlier rows, but for those that answer the same question."""
+def add_comparisons(folder: Path, comparisons: pd.DataFrame, by_region: pd.DataFrame) -> list[Path]:
+    """Keeps the folder's earlier rows, but for those that answer the same question. Returns the files."""
+    tables = {folder / _COMPARISONS: comparisons} | (
+        {folder / _REGION_COMPARISONS: by_region} if len(by_region) else {}
+    )
     with _locked(folder):
         _update_labels(folder)
-        earlier = [_with_measure(_read_comparisons(folder))] if (folder / _COMPARISONS).exists() else []
-        rows = pd.concat([*earlier, comparisons])
-        # A relative margin has been rounded in the file.
-        questions = rows[_QUESTION].assign(margin=rows["margin"].astype(float).map("{:.7g}".format))
-        write_csv(rows[~questions.duplicated(keep="last")], folder / _COMPARISONS)
+        for path, rows in tables.items():
+            if path.exists():
+                earlier = _with_measure(_read_comparisons(path))
+                rows = pd.concat([earlier[~_questions(earlier).isin(_questions(rows))], rows])
+            write_csv(rows, path)
+    return list(tables)
+
+
+def _questions(rows: pd.DataFrame) -> pd.MultiIndex:
+    """A relative margin has been rounded in the file."""
+    margins = rows["margin"].astype(float).map("{:.7g}".format)
+    return pd.MultiIndex.from_frame(rows[_QUESTION].assign(margin=margins))
 
 
 def write_tables(folder: Path) -> list[Result]:
@@ -132,6 +152,11 @@ def write_tables(folder: Path) -> list[Result]:
         results = _load(folder, labels)
         for name, frame in _TABLES.items():
             write_csv(pd.concat(map(frame, results.values()), ignore_index=True), folder / name)
+        for name, frame in _REGION_TABLES.items():
+            if frames := [frame(result) for result in results.values() if result.regions]:
+                write_csv(pd.concat(frames, ignore_index=True), folder / name)
+            elif (folder / name).exists() and _is_ours(folder / name):
+                (folder / name).unlink()
         records = [
             {"file": f"results/{file}", "labels": labels[file]._asdict(), **result.record}
             for file, result in results.items()
@@ -168,15 +193,16 @@ def _update_labels(folder: Path) -> dict[str, Names]:
     for old, new in renamed.items():
         if maps_folder(folder, old).exists() and not maps_folder(folder, new).exists():
             maps_folder(folder, old).rename(maps_folder(folder, new))
-    if renamed and (folder / _COMPARISONS).exists():
-        rows = _read_comparisons(folder).to_dict("records")
-        write_csv(pd.DataFrame([_relabelled(row, renamed) for row in rows]), folder / _COMPARISONS)
+    for path in (folder / _COMPARISONS, folder / _REGION_COMPARISONS):
+        if renamed and path.exists():
+            rows = _read_comparisons(path).to_dict("records")
+            write_csv(pd.DataFrame([_relabelled(row, renamed) for row in rows]), path)
     write_json(folder / _LABELS, {"version": 1, "labels": labels})
     return labels
 
 
-def _read_comparisons(folder: Path) -> pd.DataFrame:
-    return read_written(folder / _COMPARISONS, [*Names._fields, "reference"])
+def _read_comparisons(path: Path) -> pd.DataFrame:
+    return read_written(path, [*Names._fields, "reference"])
 
 
 def _with_measure(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from jaxalign.scoring.identity import most_extras, variant_name
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.score import score_design
+from jaxalign.scoring.statistics.regions import find_regions
 
 
 def score_all(
@@ -73,7 +74,7 @@ def _score(
     if stored is None:
         result = score_design(source, design, cache=cache, progress=progress)
         return dataclasses.replace(result, protocol=variant_name(design.protocol, changes))
-    if cache and holds_all(stored, vars(design.protocol)):
+    if cache and holds_all(stored, vars(design.protocol)) and (stored.regions or not design.once(find_regions)):
         # It has been asked for here, so an experiment that gathered it must not take it away.
         stored.record.pop("gathered", None)
         return stored

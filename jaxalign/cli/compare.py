@@ -18,9 +18,9 @@ def define(values: Flags) -> None:
 def run(values: Flags) -> None:
     shared.check_exists(values, "results")
     folder, options = Path(values.results), shared.options(values, "margin", "relative", "of")
-    comparisons, left_out = benchmarks.compare_folder(folder, values.reference, **options)
-    print(report.format_comparisons(comparisons), flush=True)
+    comparisons, by_region, left_out = benchmarks.compare_folder(folder, values.reference, **options)
+    print(report.format_comparisons(comparisons, by_region), flush=True)
     if left_out:
         print(f"Not compared, because their data or settings differ or they lack this measure: {', '.join(left_out)}")
-    benchmarks.add_comparisons(folder, comparisons)
-    print(f"\nWrote {folder / 'comparisons.csv'}.")
+    written = benchmarks.add_comparisons(folder, comparisons, by_region)
+    print(f"\nWrote {' and '.join(map(str, written))}.")

@@ -1,3 +1,4 @@
+import functools
 from pathlib import Path
 
 from jaxalign import benchmarks, report
@@ -27,8 +28,11 @@ def run(values: Flags) -> None:
     # All input is checked here, before JAX is imported.
     designs = benchmarks.prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
     out, options = Path(values.out), shared.options(values, "cache", "progress")
+    show = functools.partial(report.print_result, among=values.benchmark)
     scores = benchmarks.score_all(
-        values.model, values.features, designs, out, changes=changes, on_result=report.print_result, **options
+        values.model, values.features, designs, out, changes=changes, on_result=show, **options
     )
     report.plot_layers(scores, out / "layers.png")
     print(f"Wrote {out / 'scores.csv'}, with the details, the record and layers.png beside it.")
+    if report.plot_regions(out):
+        print(f"The scores by region are in {out / 'regions.csv'}, and drawn in regions.png and regions.pdf.")

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import as_labels, is_array_file, open_array
+from jaxalign.io.nifti import is_nifti
+from jaxalign.io.surface import is_surface
 from jaxalign.io.tables import read_table
 
-_ATLAS_SUFFIXES = (".nii", ".nii.gz", ".gii")
+_NO_REGION = ("NA", "n/a", "NaN", "nan")
 
 
 def with_regions(benchmark: Benchmark, regions: Any) -> Benchmark:
@@ -21,7 +24,8 @@ def with_regions(benchmark: Benchmark, regions: Any) -> Benchmark:
     Args:
         benchmark: the data.
         regions: a mapping from target to region; a table or DataFrame with the columns `target`, `region` and perhaps
-            `subject`; a variable "FILE:NAME" with a label for each target; or an atlas image. None changes nothing.
+            `subject`; a variable "FILE:NAME" with a label for each target; an atlas image; or "targets", for a
+            region for each name of a target. None changes nothing.
 
     Example:
         >>> import jaxalign
@@ -31,35 +35,44 @@ def with_regions(benchmark: Benchmark, regions: Any) -> Benchmark:
     """
     if regions is None:
         return benchmark
-    is_path = isinstance(regions, str | Path)
-    if isinstance(regions, Mapping):
-        labels = _look_up(benchmark, (("", str(target), str(region)) for target, region in regions.items()))
-    elif is_path and str(regions).lower().endswith(_ATLAS_SUFFIXES):
+    is_path, notes = isinstance(regions, str | Path), []
+    if is_path and regions == "targets":
+        labels = benchmark.targets
+    elif is_path and (is_nifti(regions) or is_surface(regions)):
         labels = _from_atlas(benchmark, regions)
     elif is_path and is_array_file(regions):
         labels = _from_variable(benchmark, regions)
     else:
-        labels = _from_table(benchmark, regions)
+        labels, notes = _look_up(benchmark, _entries(regions))
     if (labels == "").all():
         raise InputError(f"--regions labels none of the targets, which have names like {str(benchmark.targets[0])!r}")
-    return dataclasses.replace(benchmark, regions=labels)
+    return dataclasses.replace(benchmark, regions=labels, notes=(*benchmark.notes, *notes))
 
 
-def _look_up(benchmark: Benchmark, entries: Iterable[tuple[str, str, str]]) -> np.ndarray:
-    """Each entry is a subject ("" for all), a target and its region."""
+def _entries(source: Any) -> Iterable[tuple[str, str, str]]:
+    """Of a mapping or a table: a subject ("" for all), a target and its region."""
+    if isinstance(source, Mapping):
+        if not all(map(pd.api.types.is_scalar, source.values())):
+            raise InputError("regions must map each target to one region, as in {'Fz': 'frontal'}")
+        return [("", str(target), "" if pd.isna(region) else str(region)) for target, region in source.items()]
+    table = read_table(source, ["target", "region"])
+    targets = table.text("target")
+    subjects = table.labels("subject") if table.has("subject") else [""] * len(targets)
+    regions = [" ".join(cell.split()) for cell in table.verbatim("region")]
+    return zip(subjects, targets, ["" if cell in _NO_REGION else cell for cell in regions], strict=True)
+
+
+def _look_up(benchmark: Benchmark, entries: Iterable[tuple[str, str, str]]) -> tuple[np.ndarray, list[str]]:
+    """[target] labels, and a note on any entries that match no target, as a misspelt one would."""
     region_of: dict[tuple[str, str], str] = {}
     for subject, target, region in entries:
         if (other := region_of.setdefault((subject, target), region)) != region:
             raise InputError(f"--regions puts the target {target!r} in both {other!r} and {region!r}")
     owned = zip(benchmark.subjects.tolist(), benchmark.targets.tolist(), strict=True)
-    return np.array([region_of.get((subject, target), region_of.get(("", target), "")) for subject, target in owned])
-
-
-def _from_table(benchmark: Benchmark, source: Any) -> np.ndarray:
-    table = read_table(source, ["target", "region"])
-    targets = table.text("target")
-    subjects = table.labels("subject") if table.has("subject") else [""] * len(targets)
-    return _look_up(benchmark, zip(subjects, targets, map(str.strip, table.verbatim("region")), strict=True))
+    keys = [key if key in region_of else ("", key[1]) for key in owned]
+    unused = sorted(" ".join(key).strip() for key in region_of.keys() - set(keys))
+    notes = [f"The regions list targets that the data lack ({len(unused):,}, such as {unused[0]!r})."] if unused else []
+    return np.array([region_of.get(key, "") for key in keys]), notes
 
 
 def _from_variable(benchmark: Benchmark, name: str | Path) -> np.ndarray:

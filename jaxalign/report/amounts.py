@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from jaxalign.io.figures import FAINT, Plot, look, shorten
 from jaxalign.report.folder_tables import PANEL, Tables, within
 from jaxalign.report.methods import gain_unit
-from jaxalign.report.style import amount, draw_baselines, panel_title
+from jaxalign.report.style import amount
+from jaxalign.scoring.display.style import draw_baselines, panel_title
 
 CHILDHOOD = 100_000_000  # words: the paper's developmentally realistic amount
 AXIS_OF = {1: "Words in the training corpus", 2: "Words seen in training"}

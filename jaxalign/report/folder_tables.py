@@ -9,11 +9,12 @@ import pandas as pd
 from jaxalign.errors import InputError
 from jaxalign.files import read_json
 from jaxalign.io.written import read_written
+from jaxalign.scoring.display.style import PANEL as PANEL
+from jaxalign.scoring.display.titles import with_titles
 from jaxalign.scoring.identity import Entry, Names, label
 
 FORMAT_VERSION = 2
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"
-PANEL = ["benchmark", "protocol"]  # a figure has a panel for each pair of these
 
 _CURVE = "experiment series benchmark protocol simulated test_rows_trained_on"
 TABLES = {
@@ -34,7 +35,7 @@ OWN_FILES = (MANIFEST, PAGE, FIGURES, *(f"{name}.csv" for name in TABLES))
 
 @dataclasses.dataclass(frozen=True)
 class Tables:
-    """A folder of `jaxalign score` has only the first two."""
+    """A folder of `jaxalign score` has only the first two and the last two."""
 
     scores: pd.DataFrame
     records: dict[Names, dict[str, Any]]  # how each result was made, by its labels
@@ -45,6 +46,8 @@ class Tables:
     training: pd.DataFrame
     weights: pd.DataFrame
     activations: pd.DataFrame
+    regions: pd.DataFrame
+    region_subjects: pd.DataFrame
 
     def panels(self) -> list[tuple[str, str]]:
         """Each benchmark and protocol, in the config's order."""
@@ -80,19 +83,32 @@ def load_tables(folder: Path) -> Tables:
         name: _read_own(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
         for name, columns in TABLES.items()
     }
+    own |= {name: _read_regions(folder / f"{name}.csv") for name in ("regions", "region_subjects")}
+    scores, records = _read_scores(folder, in_experiment=bool(manifest))
+    own |= {name: with_titles(own[name], scores["benchmark"].unique()) for name in ("curves", "answers")}
+    return Tables(with_titles(scores), records, manifest, **own)
+
+
+def _read_regions(path: Path) -> pd.DataFrame:
+    if not path.exists():
+        return pd.DataFrame()
+    return read_written(path, ["model", *PANEL, "region", "name", "r"]).astype({"region": str})
+
+
+def _read_scores(folder: Path, in_experiment: bool) -> tuple[pd.DataFrame, dict[Names, dict[str, Any]]]:
     scores = read_written(folder / "scores.csv", ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"])
     records = read_json(folder / "record.json")["results"]
     if all("labels" in record for record in records):
-        return Tables(scores, {Names(**record["labels"]): record for record in records}, manifest, **own)
+        return scores, {Names(**record["labels"]): record for record in records}
 
     # jaxalign 0.1 kept its records in the order of the sorted names, and let one name stand for different data.
     given = sorted(set(_names(scores)), key=lambda names: (names.benchmark, names.protocol, names.model))
     if len(given) != len(records):
         raise InputError(f"{folder}: scores.csv and record.json do not list the same results")
-    entries = [Entry(names, record, fixed=bool(manifest)) for names, record in zip(given, records, strict=True)]
+    entries = [Entry(names, record, fixed=in_experiment) for names, record in zip(given, records, strict=True)]
     labels = dict(zip(given, label(entries), strict=True))
     scores[list(Names._fields)] = [labels[names] for names in _names(scores)]
-    return Tables(scores, dict(zip(labels.values(), records, strict=True)), manifest, **own)
+    return scores, dict(zip(labels.values(), records, strict=True))
 
 
 def _read_own(path: Path, columns: list[str]) -> pd.DataFrame:

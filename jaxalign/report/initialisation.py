@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from jaxalign.io.figures import Plot, look
 from jaxalign.report.folder_tables import Tables
-from jaxalign.report.layers import LAYER_AXIS, layer_plot
 from jaxalign.report.style import amount
+from jaxalign.scoring.display.layers import LAYER_AXIS, layer_plot
 
 
 def study_plots(tables: Tables) -> Iterator[Plot]:

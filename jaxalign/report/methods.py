@@ -8,6 +8,7 @@ import pandas as pd
 from jaxalign.report.folder_tables import Tables, within
 from jaxalign.report.sentences import listed
 from jaxalign.report.style import amount
+from jaxalign.scoring.display.titles import data_titles
 from jaxalign.scoring.identity import version_of
 from jaxalign.scoring.protocols import SIMILARITIES, Protocol
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS
@@ -24,6 +25,10 @@ _PARTIAL_R = (
     "fitted to the responses; its lengths and frequencies may change slope at their tertiles. Next, ridge regression "
     "is fitted from the model to what the baseline leaves unexplained. Last, in each test fold, the baseline is "
     "regressed out of both the prediction and the response, and the two are correlated."
+)
+_REGIONS = (
+    "Each region was scored in the same way and on the same folds, with any penalty and layer chosen on its own "
+    "targets. Subjects who lack a region were left out of it. Intervals are not corrected for the number of regions."
 )
 _R_DIFFERENCE = "What a model adds to the baseline is the r of the two fitted together, minus the baseline's own r."
 _ANSWER = (
@@ -125,7 +130,8 @@ def _scoring(panel: tuple[str, str], tables: Tables) -> Iterator[str]:
     record = tables.record_of(panel)
     protocol = record["protocol"]
     sizes = ", ".join(f"{noun} {record[noun]:,}" for noun in ("rows", "targets", "subjects"))
-    yield f"{panel[0]} ({'simulated responses; ' if record['simulated'] else ''}{sizes}), {panel[1]}:"
+    title = data_titles(names.benchmark for names in tables.records)[panel[0]]
+    yield f"{title} ({'simulated responses; ' if record['simulated'] else ''}{sizes}), {panel[1]}:"
     if protocol["estimator"] == "surprisal":
         yield "Nothing was fitted. Each score is the absolute correlation of surprisal with the mean reading time."
     elif protocol["estimator"] in SIMILARITIES:
@@ -138,6 +144,8 @@ def _scoring(panel: tuple[str, str], tables: Tables) -> Iterator[str]:
         yield f"The baselines are: {'; '.join(dict.fromkeys(scores[scores['kind'] == 'baseline']['name']))}."
         if any(map(_fits_gains, alike)):
             yield _R_DIFFERENCE if _first_methods(record) else _PARTIAL_R
+        if len(tables.regions) and len(within(tables.regions, panel)):
+            yield _REGIONS
         if overlap := record["test_rows_trained_on"]:
             yield f"{overlap:.0%} of the test rows were also training rows."
         yield from dict.fromkeys(note for each in alike for note in each["notes"])

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,18 @@ from jaxalign.report.amounts import amount_plots
 from jaxalign.report.citations import citations
 from jaxalign.report.folder_tables import FIGURES, PAGE, PANEL, Tables, load_tables
 from jaxalign.report.initialisation import study_plots
-from jaxalign.report.layers import every_model, series_plots
+from jaxalign.report.layers import series_plots
 from jaxalign.report.losses import loss_plots
 from jaxalign.report.methods import methods
 from jaxalign.report.perplexity import perplexity_plots
-from jaxalign.report.style import benchmark_label
+from jaxalign.report.regions import region_plots
+from jaxalign.scoring.display.layers import every_model
+from jaxalign.scoring.display.titles import benchmark_label, with_titles
 
 _KINDS_OF_PLOT = (amount_plots, series_plots, perplexity_plots, loss_plots, study_plots)
 _FORMATS = ("pdf", "png", "csv")
 # The figures that an earlier config may have left, and that would otherwise pass for this one's.
-_STEMS = ("score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*")
+_STEMS = ("score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*", "regions")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,7 @@ def write_report(folder: str | Path) -> Report:
     plots = (
         [plot for kind in _KINDS_OF_PLOT for plot in kind(tables)] if tables.manifest else [every_model(tables.scores)]
     )
+    plots += region_plots(tables)
     figures = [(plot, _save(plot, folder / FIGURES)) for plot in plots if plot.panels]
     for stale in (file for stem in _STEMS for form in _FORMATS for file in (folder / FIGURES).glob(f"{stem}.{form}")):
         if tables.manifest and stale.stem not in [plot.name for plot, _ in figures]:
@@ -56,12 +60,13 @@ def write_report(folder: str | Path) -> Report:
     )
     html = templates.get_template("page.html").render(
         title=tables.manifest["config"]["title"] if tables.manifest else "Scores by layer",
-        simulated=sorted(set(tables.scores[tables.scores["simulated"]]["benchmark"])),
+        simulated=sorted(set(tables.scores[tables.scores["simulated"]]["title"])),
         unfinished=tables.manifest.get("unfinished", {}),
         answers=report.answers,
         figures=figures,
         formats=_FORMATS,
         table=_headlines(tables),
+        region_tables=dict(_by_region(tables)),
         methods=methods(tables),
         citations=citations(tables),
     )
@@ -75,7 +80,7 @@ def _save(plot: Plot, folder: Path) -> str:
     pdf, png, csv = (folder / f"{plot.name}.{form}" for form in _FORMATS)
     plot.save(png, pdf)
     whole = [column for column in ("experiment", "words", "seeds") if column in plot.numbers]
-    write_csv(plot.numbers.astype(dict.fromkeys(whole, "Int64")), csv)
+    write_csv(plot.numbers.drop(columns="title", errors="ignore").astype(dict.fromkeys(whole, "Int64")), csv)
     return base64.b64encode(png.read_bytes()).decode()
 
 
@@ -91,10 +96,26 @@ def _headlines(tables: Tables) -> pd.DataFrame:
     baselines = tables.scores[tables.scores["kind"] == "baseline"].drop_duplicates([*PANEL, "name"])
     baselines = baselines.assign(model="baseline: " + baselines["name"])
     table = table.reindex([*table.index, *dict.fromkeys(baselines["model"])])
-    for (benchmark, protocol), rows in pd.concat([tables.scores[tables.scores["headline"]], baselines]).groupby(PANEL):
+    for _, rows in pd.concat([tables.scores[tables.scores["headline"]], baselines]).groupby(PANEL):
         cells = {row.model: _cell(row) for row in rows.dropna(subset="r").itertuples()}
-        table[f"r: {benchmark_label(benchmark, rows['simulated'].any())}, {protocol}"] = pd.Series(cells, dtype=str)
+        table[f"r: {_heading(rows)}"] = pd.Series(cells, dtype=str)
     return table.fillna("n/a")
+
+
+def _by_region(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
+    """For each benchmark and protocol of the figure, as text: a row for each region, and columns for each model."""
+    for plot in region_plots(tables):
+        shown = with_titles(plot.numbers[plot.numbers["kind"] != "baseline"], tables.scores["benchmark"].unique())
+        for _, rows in shown.groupby(PANEL, sort=False):
+            columns = {
+                f"{model}: {metric}": pd.Series(map(_cell, own.itertuples()), own["region"], str)
+                for (model, metric), own in rows.dropna(subset="r").groupby(["model", "metric"], sort=False)
+            }
+            yield _heading(rows), pd.DataFrame(columns, index=rows["region"].unique()).fillna("n/a")
+
+
+def _heading(rows: pd.DataFrame) -> str:
+    return f"{benchmark_label(rows['title'].iloc[0], rows['simulated'].any())}, {rows['protocol'].iloc[0]}"
 
 
 def _cell(row: Any) -> str:

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from jaxalign.io.figures import Plot, look, shorten
 from jaxalign.report.folder_tables import PANEL, Tables
-from jaxalign.report.style import panel_title
+from jaxalign.scoring.display.style import panel_title
 
 _FEWEST = 3  # models for a correlation
 _STYLE_OF: dict[str, dict] = {"trained": {}, "untrained": {"mfc": "white"}, "reference": {"marker": "*", "ms": 10}}

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jaxalign.report.style import amount, benchmark_label
+from jaxalign.report.style import amount
+from jaxalign.scoring.display.titles import benchmark_label
 
 _WHY_NO_ANSWER = {
     "incomplete": "Some of the models have no score yet.",
@@ -23,7 +24,7 @@ def listed(items: Iterable[object]) -> str:
 
 def question(row: Any) -> str:
     predictor = ", by surprisal" if row.predictor == "surprisal" else ""
-    benchmark = benchmark_label(row.benchmark, row.simulated)
+    benchmark = benchmark_label(row.title, row.simulated)
     return f"Experiment {row.experiment}, {row.series} on {benchmark}, {row.protocol}{predictor}"
 
 

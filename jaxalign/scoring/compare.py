@@ -3,10 +3,12 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.statistics.estimates import Estimate
+from jaxalign.scoring.statistics.significance import q_values
 
 _ADDED = {"gain": "nested", "surprisal": "surprisal"}
 
@@ -51,6 +53,42 @@ def compare(
         >>> comparison.measure, comparison.equivalent
         ('headline r', True)
     """
+    return _compare(result, reference, margin, relative, of, None)
+
+
+def compare_regions(
+    result: Result, reference: Result, margin: float | None = None, *, relative: bool = False, of: str = "r"
+) -> pd.DataFrame:
+    """Compares two models in each region. The arguments are those of `compare`.
+
+    Returns:
+        A row for each region that both have a score in, with its name and the fields of a `Comparison`. `q` is `p`
+        adjusted for the false discovery rate over these regions.
+
+    Example:
+        >>> import dataclasses, jaxalign, numpy as np
+        >>> data = dataclasses.replace(jaxalign.load_benchmark("simulated"), regions=np.array(["ifg", "mfg"] * 120))
+        >>> first, second = (jaxalign.score(name, data) for name in ("tiny-gpt2", "untrained-hf:tiny-gpt2"))
+        >>> jaxalign.compare_regions(first, second)["region"].tolist()
+        ['ifg', 'mfg']
+    """
+    if not same_regions(result, reference):
+        raise InputError(f"{result.model} and {reference.model} were not both scored by the same regions")
+    found = [_compare(result, reference, margin, relative, of, region) for region in range(len(result.regions))]
+    rows = pd.DataFrame(found).dropna(subset="difference")
+    rows.insert(4, "region", pd.Series(result.regions))
+    return rows.assign(q=q_values(rows["p"].to_numpy())).reset_index(drop=True)
+
+
+def same_regions(result: Result, reference: Result) -> bool:
+    """Whether both have regions, and the same targets in them."""
+    named_alike = bool(result.regions) and list(result.regions) == list(reference.regions)
+    return named_alike and np.array_equal(np.asarray(result.region_of_target), np.asarray(reference.region_of_target))
+
+
+def _compare(
+    result: Result, reference: Result, margin: float | None, relative: bool, of: str, region: int | None
+) -> Comparison:
     if margin is not None and not 0 < margin < np.inf:
         raise InputError(f"the margin must be a positive number, not {margin}")
     if not (result.draws.size and reference.draws.size):
@@ -59,11 +97,12 @@ def compare(
         raise InputError(
             f"{result.model} and {reference.model} were not scored on the same responses, folds and bootstrap draws"
         )
-    (measure, own), (other_measure, other) = (_measured(each, of) for each in (result, reference))
+    (measure, own), (other_measure, other) = (_measured(each, of, region) for each in (result, reference))
     if measure != other_measure:
         raise InputError(f"{result.model} has the {measure}, but {reference.model} the {other_measure}")
     difference = own - other
-    errors = (difference.draws - np.nanmedian(difference.draws))[~np.isnan(difference.draws)]
+    drawn = difference.draws[~np.isnan(difference.draws)]
+    errors = drawn - np.median(drawn) if len(drawn) else drawn
     tail = min((difference.value + errors <= 0).sum(), (difference.value + errors >= 0).sum())
 
     equivalent = not_worse = None
@@ -95,10 +134,11 @@ def compare(
     )
 
 
-def _measured(result: Result, of: str) -> tuple[str, Estimate]:
+def _measured(result: Result, of: str, region: int | None) -> tuple[str, Estimate]:
     """What is compared, in words, and its estimate."""
     if of == "r":
         measure, estimate = f"headline {result.metric}", result.score_estimate(result.headline)
+        index = None
     elif of in _ADDED:
         added = [gain.added for gain in result.gains]
         what = "the nested layer" if of == "gain" else "surprisal"
@@ -112,4 +152,4 @@ def _measured(result: Result, of: str) -> tuple[str, Estimate]:
         raise unknown("measure", of, ["r", *_ADDED])
     if np.isnan(estimate.value):
         raise InputError(f"{result.model} has no {measure} to compare")
-    return measure, estimate
+    return measure, estimate if region is None else result.region_estimate(region, index)

@@ -47,7 +47,8 @@ def data_key(record: Record) -> str:
     # A published benchmark's name picks its fixed layer, while a table's is only where it lies.
     name = record["benchmark"].lower()
     published = name if name in DATASETS and not record.get("selection") else None
-    return digest(record["data_sha256"], record.get("repeats_sha256"), published)
+    key = digest(record["data_sha256"], record.get("repeats_sha256"), published)
+    return digest(key, regions) if (regions := record.get("regions_sha256")) else key
 
 
 def _model_key(record: Record) -> str:
@@ -130,6 +131,8 @@ def _data_part(entry: Entry) -> _Part:
     # Data are hashed after a protocol has tidied their text or averaged their readers.
     scope = version_of(record), protocol["joining"], protocol["estimator"] == "surprisal"
     selection = record.get("selection")
+    if "regions" in record:
+        selection = record["selection"] | {"regions": record["regions"]}
     return _Part(data_key(record), entry.names.benchmark, selection, scope, entry.fixed, is_filed_by_name(record))
 
 

@@ -39,6 +39,7 @@ def describe_data(design: Design) -> dict[str, Any]:
         "repeats_sha256": digest(benchmark.repeats.noise) if benchmark.repeats else None,
         "folds_sha256": design.once(_digest_of_folds),
         "named_targets": benchmark.named_targets,
+        **_describe_regions(benchmark.regions),
         "selection": dict(benchmark.selection),
         "stimuli": len(benchmark.stimuli),
         "rows": len(design.responses),
@@ -58,7 +59,12 @@ def describe_outcome(design: Design, by_subject: np.ndarray, ceiling: Ceiling, n
     folds = [fold for each in design.target_sets for fold in each.folds]
     trained_on = sum(np.isin(test, train).sum() for train, test in folds) / sum(len(test) for _, test in folds)
     resampling = protocol.seed, protocol.resamples, protocol.fold_grouping, protocol.log_times
-    drawn: list[Any] = [data_key(describe_data(design)), jaxalign.__version__, resampling, protocol.excluded_subjects]
+    drawn: list[Any] = [
+        data_key(describe_data(design) | {"regions_sha256": None}),
+        jaxalign.__version__,
+        resampling,
+        protocol.excluded_subjects,
+    ]
     drawn += itertools.chain(*folds)
     if protocol.is_similarity:
         drawn.append(protocol.estimator)
@@ -69,9 +75,16 @@ def describe_outcome(design: Design, by_subject: np.ndarray, ceiling: Ceiling, n
         "unscored_subjects": int((~scored).sum()),
         "responses_outside_limits": gaps_of(design.responses).missing() - gaps_of(benchmark.responses).missing(),
         "test_rows_trained_on": float(trained_on),
-        "ceiling": {name: value for name, value in vars(ceiling).items() if name != "by_target"},
-        "notes": notes,
+        "ceiling": {name: value for name, value in vars(ceiling).items() if name not in ("by_target", "by_region")},
+        "notes": [*benchmark.notes, *notes],
     }
+
+
+def _describe_regions(labels: np.ndarray | None) -> dict[str, Any]:
+    """Only those that were given. Named targets are part of the data already."""
+    if labels is None:
+        return {}
+    return {"regions": sorted(set(labels.tolist()) - {""}), "regions_sha256": digest(labels.tolist())}
 
 
 def _digest_of_folds(design: Design) -> str:

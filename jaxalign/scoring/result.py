@@ -1,15 +1,22 @@
 """What scoring one model on one benchmark gives, and its file."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from jaxalign.errors import InputError, unknown
 from jaxalign.files import read_fields, write_fields
+from jaxalign.scoring.display.notebook import as_html
+from jaxalign.scoring.display.text import format_result
 from jaxalign.scoring.protocols import SIMILARITIES
 from jaxalign.scoring.statistics.estimates import BySubject, Estimate, interval, interval_of_r
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 2
 PARTIAL_R = "partial r"
@@ -31,7 +38,8 @@ class Gain(NamedTuple):
 class Result:
     """One model's scores on one benchmark. `to_frame` and the other `..._frame` methods give them as tables.
 
-    An array's score axis runs over `labels`, and its gain axis over `gains`. What was not computed is NaN.
+    `print` shows its scores, as does a notebook, and `plot` draws them. An array's score axis runs over `labels`, its
+    gain axis over `gains`, and its measure axis over both in turn. What was not computed is NaN.
 
     Example:
         >>> import jaxalign
@@ -74,9 +82,43 @@ class Result:
     subject_draws: np.ndarray | None = None  # [score, draw, subject]
     gain_subject_draws: np.ndarray | None = None  # [gain, draw, subject]
     drawn_groups: int = 0
+    regions: Sequence[str] = ()  # their names. Without any, the arrays below are None
+    region_layers: Sequence[list[int]] = ()  # those that each region's folds chose
+    region_of_target: np.ndarray | None = None  # [target], indices into `regions`, or -1
+    region_scores: np.ndarray | None = None  # [region, measure, 3]: the value, and the two ends of its interval
+    region_by_subject: np.ndarray | None = None  # [region, measure, subject]
+    region_ceilings: np.ndarray | None = None  # [region]
+    region_normalised: np.ndarray | None = None  # [region, score]
+    region_draws: np.ndarray | None = None  # [region, 1 + gain, draw], for the headline and the gains
+    region_subject_draws: np.ndarray | None = None  # [region, 1 + gain, draw, subject]; NaN without a t interval
+    region_groups: np.ndarray | None = None  # [region]: how many were drawn
 
     def __repr__(self) -> str:
-        return f"Result(model={self.model!r}, benchmark={self.benchmark!r}, protocol={self.protocol!r})"
+        names = f"model={self.model!r}, benchmark={self.benchmark!r}, protocol={self.protocol!r}"
+        return f"Result({names}, {self.metric}={self.r[self.headline]:.3f})"
+
+    def __str__(self) -> str:
+        return format_result(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    def plot(self, by: str = "layer") -> "Figure":
+        """Draws the scores by "layer" or by "region". The figure shows in a notebook, and its `savefig` writes it.
+
+        Example:
+            >>> import jaxalign
+            >>> jaxalign.score("tiny-gpt2", "simulated").plot().savefig("layers.pdf")
+        """
+        from jaxalign.scoring.display import layers, regions  # matplotlib is slow to import
+
+        if by == "layer":
+            return layers.every_model(self.to_frame()).figure()
+        if by != "region":
+            raise unknown("kind of plot", by, ["layer", "region"])
+        if not self.regions:
+            raise InputError(f"{self.benchmark} has no regions to plot: give regions= when you load it")
+        return regions.every_region(self.region_frame(), self.region_subject_frame()).figure()
 
     @property
     def ceiling(self) -> float:
@@ -96,6 +138,19 @@ class Result:
 
     def gain_estimate(self, index: int) -> Estimate:
         return self._estimate(index, self.gain, self.gain_draws, self.gain_by_subject, self.gain_subject_draws)
+
+    def region_estimate(self, region: int, gain: int | None = None) -> Estimate:
+        """The headline score of `regions[region]`, or one of its `gains`."""
+        measure, kept = (self.headline, 0) if gain is None else (len(self.labels) + gain, 1 + gain)
+        draws, subjects = self._of_regions("subject_draws")[region, kept], None
+        if not np.isnan(draws).all():
+            scores, groups = self._of_regions("by_subject")[region, measure], int(self._of_regions("groups")[region])
+            subjects = BySubject(scores, draws, groups)
+        value = float(self._of_regions("scores")[region, measure, 0])
+        return Estimate(value, self._of_regions("draws")[region, kept].astype(float), subjects)
+
+    def _of_regions(self, name: str) -> np.ndarray:
+        return getattr(self, f"region_{name}")
 
     def _estimate(
         self, index: int, values: np.ndarray, draws: np.ndarray, scores: np.ndarray, subject_draws: np.ndarray | None
@@ -145,6 +200,44 @@ class Result:
         rows = self._labels().merge(pd.DataFrame({"subject": self.subjects}), how="cross")
         return self._identify(rows).assign(r=self.by_subject.ravel())
 
+    def region_frame(self) -> pd.DataFrame:
+        """One row for each region and score, and for each gain, whose `r` is a partial r. Empty without regions."""
+        rows = self._region_rows()
+        if not self.regions:
+            return rows.reindex(columns=[*rows.columns, "r", "r_low", "r_high"])
+        measures, is_gain = len(self.labels) + len(self.gains), rows["kind"] == "gain"
+        r, low, high = self._of_regions("scores").reshape(-1, 3).T
+        normalised = np.pad(self._of_regions("normalised"), [(0, 0), (0, len(self.gains))], constant_values=np.nan)
+        of_target = self._of_regions("of_target")
+        return rows.assign(
+            r=r,
+            r_low=low,
+            r_high=high,
+            headline=rows.index % measures == self.headline,
+            ceiling=np.where(is_gain, np.nan, self._of_regions("ceilings").repeat(measures)),
+            normalised=normalised.ravel(),
+            subjects=(~np.isnan(self._of_regions("by_subject"))).sum(axis=2).ravel(),
+            targets=np.bincount(of_target[of_target >= 0]).repeat(measures),
+            chosen_layers=np.where(
+                rows["kind"] == "nested",
+                np.repeat([" ".join(map(str, each)) for each in self.region_layers], measures),
+                "",
+            ),
+            test_rows_trained_on=self.record["test_rows_trained_on"],
+            simulated=self.record["simulated"],
+            metric=np.where(is_gain, self.gain_measure, self.metric),
+        )
+
+    def region_subject_frame(self) -> pd.DataFrame:
+        """The rows of `region_frame` for each subject who has the region."""
+        rows = self._region_rows().merge(pd.DataFrame({"subject": self.subjects}), how="cross")
+        r = self._of_regions("by_subject").ravel() if self.regions else np.zeros(0)
+        return rows.assign(r=r).dropna(subset="r", ignore_index=True)
+
+    def _region_rows(self) -> pd.DataFrame:
+        gains = [Label("gain", f"{gain.added} beyond {gain.baseline}") for gain in self.gains]
+        return self._identify(pd.DataFrame({"region": self.regions}, dtype=str).merge(self._labels(gains), how="cross"))
+
     def target_frame(self) -> pd.DataFrame:
         """One row for each target, with a column of r for each score, and its gains, ceiling and p-value if any."""
         columns = {label.name: values for label, values in zip(self.labels, self.by_target, strict=True)}
@@ -160,8 +253,8 @@ class Result:
         """One row for each score and fold: its sizes, layer, penalty, inner error and median r over targets."""
         return self._identify(pd.DataFrame(self.folds).astype({"layer": "Int64"}))
 
-    def _labels(self) -> pd.DataFrame:
-        return pd.DataFrame(self.labels).astype({"layer": "Int64"})[["kind", "layer", "name"]]
+    def _labels(self, more: Sequence[Label] = ()) -> pd.DataFrame:
+        return pd.DataFrame([*self.labels, *more]).astype({"layer": "Int64"})[["kind", "layer", "name"]]
 
     def _identify(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = {"model": self.model, "benchmark": self.benchmark, "protocol": self.protocol}

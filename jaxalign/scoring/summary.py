@@ -9,6 +9,7 @@ from jaxalign.encoding.nan_statistics import median_present
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted
 from jaxalign.scoring.record import describe_data, describe_outcome
+from jaxalign.scoring.region_summary import region_fields
 from jaxalign.scoring.result import PARTIAL_R, Result
 from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.ceilings.choose import Ceiling
@@ -55,6 +56,7 @@ def summarise(fits: Fits, design: Design, ceiling: Ceiling, source: dict[str, An
         p=p,
         q=q_values(p),
         folds=_fold_rows(fits, design),
+        **region_fields(fits, design, ceiling),
         record=source | describe_data(design) | describe_outcome(design, scores["by_subject"], ceiling, fits.notes),
     )
 

@@ -27,6 +27,7 @@ def score(command, tmp_path, monkeypatch):
     """Simulated responses, of which f.npy and g.npy predict some."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxalign.report.plot_layers", lambda *_: None)
+    monkeypatch.setattr("jaxalign.report.plot_regions", lambda *_: False)
     random = np.random.default_rng(0)
     features = random.normal(size=(60, 3))
     table = pd.DataFrame(
@@ -52,6 +53,26 @@ def headlines():
     return rows.set_index(LABELS)["r"].to_dict()
 
 
+def test_regions_reach_the_tables_the_comparisons_and_the_page(score, command):
+    score("--features=f.npy,g.npy", "--response_columns=ifg,mfg")
+    regions = pd.read_csv("out/regions.csv").query("headline")
+    assert regions["region"].tolist() == ["ifg", "mfg"] * 2
+    for _ in range(2):
+        assert "in mfg: " in command("compare", "--results=out", "--reference=f.npy").stdout
+    differences = pd.read_csv("out/region_comparisons.csv")["difference"]
+    np.testing.assert_allclose(differences, np.diff(regions["r"].to_numpy().reshape(2, 2), axis=0)[0], atol=1e-6)
+
+    # Other regions are another result, and a lab's own list of them is never written over.
+    Path("regions.csv").write_text("target,region\nifg,007\nmfg,007\n")
+    score("--features=f.npy", "--response_columns=ifg,mfg", "--regions=regions.csv")
+    assert [each.regions for each in jaxalign.load_results("out")] == [["ifg", "mfg"], ["ifg", "mfg"], ["007"]]
+    assert command("report", "out").returncode == 0
+    assert "By region: my [regions=007], grouped" in Path("out/report.html").read_text("utf-8")
+    shutil.copy("regions.csv", "out")
+    score("--features=g.npy", "--response_columns=ifg", status=2)
+    assert Path("out/regions.csv").read_text() == Path("regions.csv").read_text()
+
+
 def test_other_data_keeps_both_and_the_maps_and_comparisons_follow_their_labels(score, command):
     score("--features=f.npy,g.npy")
     first = headlines()
@@ -60,7 +81,7 @@ def test_other_data_keeps_both_and_the_maps_and_comparisons_follow_their_labels(
     maps_folder(Path("out"), plain).mkdir(parents=True)
     assert command("compare", "--results=out", "--reference=f.npy").returncode == 0
 
-    assert "g.npy on my.csv [mfg]" in score("--features=g.npy", "--response_columns=mfg").stdout
+    assert "g.npy on my [mfg]" in score("--features=g.npy", "--response_columns=mfg").stdout
     assert len(headlines()) == 3 and headlines()[longer] == first[plain]
     assert list(Path("out/maps").iterdir()) == [maps_folder(Path("out"), longer)]
     for flags in (["--reference=g.npy"], ["--reference=g.npy", "--margin=0.3", "--relative"]) * 2:

@@ -32,7 +32,7 @@ def reported(finished, tmp_path_factory):
 
 def test_every_figure_comes_in_three_forms_with_the_tables_numbers(reported):
     names = "score-by-words gain-by-words score-by-progress gain-by-progress layers-1 layers-2 score-by-perplexity loss"
-    names = [*names.split(), *(f"initialisation-{part}" for part in ("weights", "layers", "activations"))]
+    names = [*names.split(), "regions", *(f"initialisation-{part}" for part in ("weights", "layers", "activations"))]
     assert {file.name for file in (reported / "figures").iterdir()} == {
         f"{name}.{form}" for name in names for form in ("pdf", "png", "csv")
     }
@@ -72,7 +72,7 @@ def test_the_page_opens_in_chromium(reported, tmp_path):
     line = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     line += ["--host-resolver-rules=MAP * ~NOTFOUND", f"file://{page}"]
     shown = subprocess.run(line, capture_output=True, text=True, timeout=300, check=True)
-    assert shown.stdout.count("<figure") == 11 and ":CONSOLE" not in shown.stderr
+    assert shown.stdout.count("<figure") == 12 and ":CONSOLE" not in shown.stderr
 
 
 def test_a_score_folder_is_drawn_too(finished, tmp_path, command):

@@ -12,7 +12,6 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold
 
 import jaxalign
-from jaxalign.report.terminal import format_result
 from jaxalign.scoring.design import prepare
 from jaxalign.scoring.features import hidden_states
 from jaxalign.scoring.methods import regression
@@ -127,7 +126,7 @@ def test_hosseini_on_futrell_trains_on_its_test_rows_and_says_so(gpt2_folder, lo
     assert result.normalised[0] == pytest.approx(np.median(scores), abs=1e-3)
     assert result.normalised_spread[0] == pytest.approx(np.std(scores), abs=1e-3)
     assert result.to_frame()["test_rows_trained_on"][0] == pytest.approx(np.mean(overlap))
-    assert f"{np.mean(overlap):.0%} of test rows were also trained on" in format_result(result)
+    assert f"{np.mean(overlap):.0%} of test rows were also trained on" in str(result)
 
 
 @pytest.mark.parametrize("name", assemblies.LAYOUTS)

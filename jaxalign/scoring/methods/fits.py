@@ -1,6 +1,7 @@
 """What each method gives."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Fitted:
 
     by_set: list[FoldScores]  # in the order of the design's target sets
     draws: GroupDraws | None = None
+    region_draws: Sequence[GroupDraws] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Fits:
     gains: dict[Gain, Fitted] = dataclasses.field(default_factory=dict)
     nested_layers: list[list[int]] = dataclasses.field(default_factory=list)  # [target set][fold]
     p: np.ndarray | None = None  # [target], for the headline
+    region_layers: dict[int, set[int]] = dataclasses.field(default_factory=dict)  # those that each region chose
 
 
 def layer_label(layer: int) -> Label:

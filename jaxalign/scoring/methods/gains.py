@@ -16,7 +16,7 @@ from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
 from jaxalign.progress import Progress
-from jaxalign.scoring.fitting import FoldScores, choose_by_fold, fit_layers
+from jaxalign.scoring.fitting import Choices, FoldScores, choose_by_fold, fit_layers
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
 from jaxalign.scoring.protocols import Fitting
 
@@ -44,16 +44,20 @@ class BeyondBaseline:
         rows = len(self.baseline)
         return take(self.responses, np.arange(rows, 2 * rows), np.arange(self.responses.shape[1]))
 
-    def fit(self, features: np.ndarray, layer_of_fold: np.ndarray, fitting: Fitting, progress: Progress) -> FoldScores:
+    def fit(
+        self, features: np.ndarray, layers: Choices, fitting: Fitting, progress: Progress, regions: np.ndarray | None
+    ) -> FoldScores:
         """The one score of [layer, row, unit] `features`, of which each fold uses its own layer."""
-        layers, place_of_fold = np.unique(layer_of_fold, return_inverse=True)
-        fits = []
-        for place, layer in enumerate(layers):
-            centred = (features[layer] - features[layer].mean(axis=0, dtype=float)).astype(np.float32)
-            twice = np.concatenate([centred, residuals(features[layer], self.baseline, self.fold_of_row)])
-            folds = np.flatnonzero(place_of_fold == place).tolist()
-            fits += fit_layers(twice[None], self.responses, self.target_set, fitting, progress, only_folds=folds)
-        fit = choose_by_fold(fits, place_of_fold)
+        fits = {}
+        for layer, states in enumerate(features):
+            if folds := layers.folds_of(layer):
+                centred = (states - states.mean(axis=0, dtype=float)).astype(np.float32)
+                twice = np.concatenate([centred, residuals(states, self.baseline, self.fold_of_row)])[None]
+                (fits[layer],) = fit_layers(twice, self.responses, self.target_set, fitting, progress, folds, regions)
+        fit = choose_by_fold(fits, layers)
+        return dataclasses.replace(self._if_free(fit), regional=fit.regional and self._if_free(fit.regional))
+
+    def _if_free(self, fit: FoldScores) -> FoldScores:
         return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
 
 

@@ -2,20 +2,26 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 
+from jaxalign.encoding.responses import Responses
 from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import ModelFeatures
-from jaxalign.scoring.fitting import FoldScores, best_by_fold, choose_by_fold, fit_layers
+from jaxalign.scoring.fitting import Choices, FoldScores, best_by_fold, choose_by_fold, fit_layers
 from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted, baseline_label, layer_label
 from jaxalign.scoring.methods.gains import BeyondBaseline, beyond_baseline
 from jaxalign.scoring.result import Gain, Label
 from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.bootstrap import bootstrap
+from jaxalign.scoring.statistics.regions import find_regions
 from jaxalign.scoring.statistics.significance import p_values
+
+Key = TypeVar("Key", Label, Gain)
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
@@ -25,19 +31,23 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
     protocol, sets = design.protocol, design.target_sets
     layers: dict[Label, list[FoldScores]] = collections.defaultdict(list)
     gains: dict[Gain, list[FoldScores]] = collections.defaultdict(list)
-    nested_layers = []
+    nested_layers, region_layers = [], collections.defaultdict(set)
     steps_of_gains = 2 if protocol.fits_gains else 0
     with progress_bar("Fitting", len(sets) * (len(features.layers) + steps_of_gains), None, progress) as bar:
         for index, target_set in enumerate(sets):
             states = design.features_at(features.states, target_set.rows)
+            responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
             with Share(bar, len(states)).filled() as share:
-                fits = fit_layers(states, design.responses_of(target_set), target_set, design.fitting, share)
+                fits = fit_layers(states, responses, target_set, design.fitting, share, regions=regions)
             for layer, fit in zip(features.layers, fits, strict=True):
                 layers[layer_label(layer)].append(fit)
             if protocol.nested:
                 best = best_by_fold(fits)
-                layers[NESTED].append(choose_by_fold(fits, best))
-                nested_layers.append([features.layers[choice] for choice in best])
+                layers[NESTED].append(choose_by_fold(dict(enumerate(fits)), best))
+                nested_layers.append([features.layers[choice] for choice in best.overall])
+                if regions is not None and best.regional is not None:
+                    for region, first in zip(*np.unique(regions, return_index=True), strict=True):
+                        region_layers[int(region)].update(features.layers[each] for each in best.regional[:, first])
             if protocol.fits_gains:
                 with Share(bar, steps_of_gains).filled() as share:
                     for gain, fit in _fit_gains(states, best, features.surprisal, design, index, share).items():
@@ -46,9 +56,8 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
     of_baselines, notes = design.once(_fit_baselines, progress=progress)
     headline = NESTED if features.headline is None else layer_label(features.headline)
     p = p_values(design, features.headline_candidates, progress) if protocol.permutations else None
-    return Fits(
-        _with_draws(layers, design) | of_baselines, headline, notes, _gains_with_draws(gains, design), nested_layers, p
-    )
+    scores = _with_draws(layers, map(design.responses_of, sets), design) | of_baselines
+    return Fits(scores, headline, notes, _gains_with_draws(gains, design), nested_layers, p, dict(region_layers))
 
 
 def _fit_baselines(design: Design, progress: bool) -> tuple[dict[Label, Fitted], list[str]]:
@@ -66,36 +75,42 @@ def _fit_baselines(design: Design, progress: bool) -> tuple[dict[Label, Fitted],
     fits: dict[Label, list[FoldScores]] = collections.defaultdict(list)
     with progress_bar("Fitting the baselines", len(design.target_sets), None, progress) as bar:
         for target_set in design.target_sets:
-            responses = design.responses_of(target_set)
+            responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
             for name, columns in design.baselines.items():
                 at_rows = design.features_at(columns[None], target_set.rows)
-                fits[baseline_label(name)] += fit_layers(at_rows, responses, target_set, design.fitting, False)
+                fits[baseline_label(name)] += fit_layers(
+                    at_rows, responses, target_set, design.fitting, False, regions=regions
+                )
             if with_control:
                 smoothed = baselines.content_free(design.benchmark, target_set)
-                widths = fit_layers(smoothed, responses, target_set, of_control, False)
-                fits[baseline_label(baselines.CONTENT_FREE)].append(choose_by_fold(widths, best_by_fold(widths)))
+                widths = fit_layers(smoothed, responses, target_set, of_control, False, regions=regions)
+                fits[baseline_label(baselines.CONTENT_FREE)].append(
+                    choose_by_fold(dict(enumerate(widths)), best_by_fold(widths))
+                )
             bar.update()
-    return _with_draws(fits, design), notes
+    return _with_draws(fits, map(design.responses_of, design.target_sets), design), notes
 
 
-def _with_draws(fits: dict[Label, list[FoldScores]], design: Design) -> dict[Label, Fitted]:
-    if not design.protocol.resamples:
-        return {label: Fitted(by_set) for label, by_set in fits.items()}
-    responses = map(design.responses_of, design.target_sets)
-    draws = bootstrap(fits, responses, design, design.protocol.resamples, design.protocol.seed)
-    return {label: Fitted(by_set, draws[label]) for label, by_set in fits.items()}
+def _with_draws(fits: dict[Key, list[FoldScores]], responses: Iterable[Responses], design: Design) -> dict[Key, Fitted]:
+    protocol = design.protocol
+    if not (fits and protocol.resamples):
+        return {key: Fitted(by_set) for key, by_set in fits.items()}
+    draws = bootstrap(fits, responses, design, design.once(find_regions), protocol.resamples, protocol.seed)
+    return {key: Fitted(by_set, draws[key][0], draws[key][1:]) for key, by_set in fits.items()}
 
 
 def _fit_gains(
-    states: np.ndarray, best: np.ndarray, surprisal: np.ndarray | None, design: Design, index: int, progress: Progress
+    states: np.ndarray, best: Choices, surprisal: np.ndarray | None, design: Design, index: int, progress: Progress
 ) -> dict[Gain, FoldScores]:
     """What each fold's `best` layer, and surprisal, add on the target set of this `index`."""
     beyond, strongest = design.once(_beyond_the_baseline)[index], list(design.baselines)[-1]
-    gains = {Gain("nested", strongest): beyond.fit(states, best, design.fitting, progress)}
+    regions = design.once(find_regions).within(design.target_sets[index].targets)
+    gains = {Gain("nested", strongest): beyond.fit(states, best, design.fitting, progress, regions)}
     if surprisal is not None:
         columns = baselines.with_spill_over(surprisal[:, None], design.benchmark)
         at_rows = design.features_at(columns[None], design.target_sets[index].rows)
-        gains[Gain("surprisal", strongest)] = beyond.fit(at_rows, np.zeros_like(best), design.fitting, False)
+        only = Choices(0 * best.overall, None if best.regional is None else 0 * best.regional)
+        gains[Gain("surprisal", strongest)] = beyond.fit(at_rows, only, design.fitting, False, regions)
     return gains
 
 
@@ -108,13 +123,20 @@ def _beyond_the_baseline(design: Design) -> list[BeyondBaseline]:
 
 
 def _gains_with_draws(gains: dict[Gain, list[FoldScores]], design: Design) -> dict[Gain, Fitted]:
-    if not (gains and design.protocol.resamples):
-        return {gain: Fitted(by_set) for gain, by_set in gains.items()}
+    if not gains:
+        return {}
     beyond = design.once(_beyond_the_baseline)
-    responses = (each.tested_responses for each in beyond)
-    draws = bootstrap(gains, responses, design, design.protocol.resamples, design.protocol.seed)
     by_target = aggregate.by_target(
         design.target_sets, [each.widening[None] for each in beyond], design.responses.shape[1]
     )
     widening = aggregate.by_subject(by_target, design.subject_of_target)
-    return {gain: Fitted(by_set, draws[gain].spread_by(widening)) for gain, by_set in gains.items()}
+    by_region = [region.by_subject(by_target) for region in design.once(find_regions)]
+
+    def widened(fitted: Fitted) -> Fitted:
+        if fitted.draws is None:
+            return fitted
+        regional = [each.spread_by(own) for each, own in zip(fitted.region_draws, by_region, strict=True)]
+        return Fitted(fitted.by_set, fitted.draws.spread_by(widening), regional)
+
+    drawn = _with_draws(gains, (each.tested_responses for each in beyond), design)
+    return {gain: widened(fitted) for gain, fitted in drawn.items()}

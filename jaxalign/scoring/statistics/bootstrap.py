@@ -1,5 +1,6 @@
 """The bootstrap over groups. Subjects share the stimuli, so one draw serves all."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -11,11 +12,13 @@ import numpy as np
 from jaxalign.encoding.bootstrap import draw_counts, observed_sums, resampled_r
 from jaxalign.encoding.nan_statistics import median_present
 from jaxalign.encoding.responses import Responses
+from jaxalign.encoding.splits import members_of
 from jaxalign.parallel import run_jobs
 from jaxalign.scoring.fitting import FoldScores
 from jaxalign.scoring.folds.target_sets import FoldedData, TargetSet
 from jaxalign.scoring.statistics.aggregate import mean_over_sets
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS, BySubject, Estimate, t_over_z
+from jaxalign.scoring.statistics.regions import Regions
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -45,6 +48,8 @@ class GroupDraws:
             factor = np.float32(_refitting_factor(self.groups) if self.refitted else 1)
             subjects = BySubject(by_subject, self.values * factor, self.groups)
             return Estimate(r, subjects.t_draws(r, median=True), subjects)
+        if not len(scored):
+            return Estimate(r, np.full(len(self.values), np.nan))
         draws = self
         if self.refitted:
             # Percentiles over few groups are too tight, as z is beside t.
@@ -66,12 +71,13 @@ def bootstrap(
     fits: Mapping[Key, Sequence[FoldScores]],
     responses: Iterable[Responses],
     data: FoldedData,
+    regions: Regions,
     resamples: int,
     seed: int,
-) -> dict[Key, GroupDraws]:
-    """Each fit has scores, and `responses` an array, for each target set.
+) -> dict[Key, list[GroupDraws]]:
+    """Each fit has scores, and `responses` an array, for each target set. Gives the overall draws, then each region's.
 
-    The draws depend on the data and the seed alone, so they pair across models.
+    The draws depend on the data and the seed alone, so they pair across models and regions.
     """
     random = np.random.default_rng(seed)
     draws = -(-resamples // _TILE_DRAWS) * _TILE_DRAWS
@@ -81,32 +87,60 @@ def bootstrap(
         observed_sums(own_responses, each.folds, each.cells, own[0].fold_cells)
         for each, own, own_responses in zip(data.target_sets, by_set, responses, strict=True)
     ]
-    subjects = np.unique(data.subject_of_target[data.scored_targets])
-    values = np.full((len(fits), draws, data.subject_of_target.max() + 1), np.nan, np.float32)
-    groups_of_subject = np.zeros(values.shape[2], int)
+    parts = [_draw_subjects(by_set, observed, counts, data, np.where(data.scored_targets, 0, -1))]
+    if regions:
+        regional = [[each.regional for each in scores if each.regional] for scores in by_set]
+        parts.append(_draw_subjects(regional, observed, counts, data, regions.of_target))
+
+    found: dict[Key, list[GroupDraws]] = {key: [] for key in fits}
+    for values, tested in (each for part in parts for each in zip(*part, strict=True)):
+        groups_of_subject = tested.sum(axis=1)
+        picks = draw_subjects(random, np.count_nonzero(groups_of_subject), draws)[:resamples]
+        for key, own in zip(fits, values, strict=True):
+            found[key].append(GroupDraws(own[:resamples], int(tested.any(axis=0).sum()), groups_of_subject, picks))
+    return found
+
+
+def draw_subjects(random: np.random.Generator, subjects: int, draws: int) -> np.ndarray:
+    """[draw, subject] picks. `random` is left as it was, so that regions with the same subjects get the same picks."""
+    return copy.deepcopy(random).integers(max(subjects, 1), size=(draws, subjects))
+
+
+def _draw_subjects(
+    by_set: Sequence[Sequence[FoldScores]],
+    observed: Sequence[np.ndarray],
+    counts: np.ndarray,
+    data: FoldedData,
+    region_of_target: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """[region, fit, draw, subject] scores, and [region, subject, cell]: whether there is a tested response."""
+    regions, everyone = region_of_target.max() + 1, data.subject_of_target.max() + 1
+    values = np.full((regions, len(by_set[0]), len(counts), everyone), np.nan, np.float32)
+    tested = np.zeros((regions, everyone, counts.shape[1]), bool)
     width = min(_TILE_TARGETS, np.bincount(data.subject_of_target).max())
 
     def draw_for(subject: int) -> None:
-        targets = np.flatnonzero(data.subject_of_target == subject)
-        resampled, columns, groups = [], [], set()
+        targets = np.flatnonzero((data.subject_of_target == subject) & (region_of_target >= 0))
+        resampled, columns = [], []
         for target_set, scores, sums in zip(data.target_sets, by_set, observed, strict=True):
             if len(own := np.flatnonzero(np.isin(target_set.targets, targets))):
                 resampled.append(_Resampled(scores, sums, own, width))
                 columns.append(np.searchsorted(targets, target_set.targets[own]))
-                groups.update(scores[0].fold_cells[sums[:, :, 0, own].any(axis=-1)].tolist())
-        for start in range(0, draws, _TILE_DRAWS):
+                folds, cells, places = np.nonzero(sums[:, :, 0, own])
+                tested[
+                    region_of_target[target_set.targets[own[places]]], subject, scores[0].fold_cells[folds, cells]
+                ] = True
+        members = members_of(region_of_target[targets])
+        for start in range(0, len(counts), _TILE_DRAWS):
             chunk = slice(start, start + _TILE_DRAWS)
-            r = [each.r(counts[chunk]) for each in resampled]
-            values[:, chunk, subject] = median_present(mean_over_sets(r, columns, len(targets)))
-        groups_of_subject[subject] = len(groups)
+            r = mean_over_sets([each.r(counts[chunk]) for each in resampled], columns, len(targets))
+            for own in members:
+                inside = r if len(members) == 1 else r[..., own]
+                values[region_of_target[targets[own[0]]], :, chunk, subject] = median_present(inside)
 
+    subjects = np.unique(data.subject_of_target[region_of_target >= 0])
     run_jobs((functools.partial(draw_for, subject) for subject in subjects), len(subjects))
-    tested = np.unique(np.concatenate([own[0].fold_cells[own[0].fold_cells >= 0] for own in by_set]))
-    picks = random.integers(len(subjects), size=(draws, len(subjects)))[:resamples]
-    return {
-        key: GroupDraws(own[:resamples], len(tested), groups_of_subject, picks)
-        for key, own in zip(fits, values, strict=True)
-    }
+    return values, tested
 
 
 class _Resampled:

@@ -14,6 +14,7 @@ from jaxalign.scoring.statistics.ceilings.agreement import same_targets, shared_
 from jaxalign.scoring.statistics.ceilings.extrapolation import extrapolated
 from jaxalign.scoring.statistics.ceilings.split_half import of_readers, split_half_reliability
 from jaxalign.scoring.statistics.ceilings.uncertainty import DRAWS, row_weights, widening
+from jaxalign.scoring.statistics.regions import Region, find_regions
 
 _MOST_RELATIVE_ERROR = 0.1
 # How many of their own standard errors the median target must lie above 0: if targets are alike, and if they are not.
@@ -38,6 +39,7 @@ class Ceiling:
     reliability: float | None = None  # for reading times, of the mean over readers
     error: float | None = None  # the standard error of `value`, on the cautious side
     lower_bound: float | None = None  # the extrapolation, where there is no ceiling. It normalises nothing
+    by_region: tuple["Ceiling", ...] = ()  # each is judged by itself
 
 
 def find_ceiling(design: Design, *, cache: bool = True, progress: bool = True) -> Ceiling:
@@ -125,14 +127,25 @@ def _coverage(design: Design, covered: np.ndarray) -> float:
 
 def _if_certain(design: Design, method: str, draws: np.ndarray, source: str) -> Ceiling:
     """From [draw, experiment, target], where the first draw is the estimate."""
-    values, targets, wider = _aggregate(design, draws), mean_present(draws, axis=1), widening(design)
-    error, errors = float(wider * _error(values)), _error(targets)
-    if error < _MOST_RELATIVE_ERROR * values[0] and _clear_of_noise(values[0], targets[0], errors):
-        return dataclasses.replace(_summarise(design, method, draws[0]), error=error)
-    certain = wider * errors < _MOST_RELATIVE_ERROR * targets[0]
-    return Ceiling(
-        _UNCERTAIN.format(source), by_target=np.where(certain, targets[0], np.nan) if certain.any() else None
+    targets, wider = mean_present(draws, axis=1), widening(design)
+    errors = _error(targets)
+
+    def error_if_certain(region: Region | None) -> float | None:
+        values, own = _aggregate(design, draws, region), slice(None) if region is None else region.targets
+        error = float(wider * _error(values))
+        certain = error < _MOST_RELATIVE_ERROR * values[0] and _clear_of_noise(values[0], targets[0, own], errors[own])
+        return error if certain else None
+
+    found = _summarise(design, method, draws[0])
+    by_region = tuple(
+        Ceiling("") if error_if_certain(region) is None else own
+        for region, own in zip(design.once(find_regions), found.by_region, strict=True)
     )
+    if (error := error_if_certain(None)) is not None:
+        return dataclasses.replace(found, error=error, by_region=by_region)
+    certain = wider * errors < _MOST_RELATIVE_ERROR * targets[0]
+    by_target = np.where(certain, targets[0], np.nan) if certain.any() else None
+    return Ceiling(_UNCERTAIN.format(source), by_target=by_target, by_region=by_region)
 
 
 def _clear_of_noise(value: float, targets: np.ndarray, errors: np.ndarray) -> bool:
@@ -149,16 +162,25 @@ def _error(draws: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(draws[1:] - draws[0]).mean(axis=0))
 
 
-def _aggregate(design: Design, values: np.ndarray) -> np.ndarray:
+def _aggregate(design: Design, values: np.ndarray, region: Region | None) -> np.ndarray:
     """From [..., experiment, target], as the scores are."""
+    own = values if region is None else values[..., region.targets]
     if design.summarising.aggregation == "pooled":
-        return median_present(values).mean(axis=-1)
-    targets = mean_present(values, axis=-2)
+        return median_present(own).mean(axis=-1)
+    targets = mean_present(own, axis=-2)
     if design.summarising.normalisation == "targets":
         return median_present(targets)
-    return median_present(by_subject(targets, design.subject_of_target))
+    subjects = design.subject_of_target if region is None else region.subject_of_target
+    return median_present(by_subject(targets, np.unique(subjects, return_inverse=True)[1]))
 
 
 def _summarise(design: Design, method: str, values: np.ndarray) -> Ceiling:
-    by_experiment = tuple(median_present(values).tolist()) if design.summarising.aggregation == "pooled" else ()
-    return Ceiling(method, float(_aggregate(design, values)), by_experiment, mean_present(values, axis=0))
+    """From [experiment, target]."""
+    by_target = mean_present(values, axis=0)
+
+    def of(region: Region | None) -> Ceiling:
+        own = values if region is None else values[:, region.targets]
+        by_experiment = tuple(median_present(own).tolist()) if design.summarising.aggregation == "pooled" else ()
+        return Ceiling(method, float(_aggregate(design, values, region)), by_experiment, by_target)
+
+    return dataclasses.replace(of(None), by_region=tuple(map(of, design.once(find_regions))))
