@@ -58,10 +58,12 @@ def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
         write_csv(tables[name].reindex(columns=columns), folder / f"{name}.csv")
     config = workspace.config
     published = [each.name for each in config.benchmarks if not each.table and each.name.lower() in DATASETS]
+    used = {model.source for model in steps.roster.models} | {config.corpus.tokenizer if config.corpus else None}
     manifest = {
         "version": FORMAT_VERSION,
         "config": config.model_dump(mode="json"),
         "runs": {name: _describe(run, folder) for name, run in runs.items()},
+        "commits": {name: commit for name, commit in workspace.commits.items() if name in used},
         "citations": [DATASETS[name.lower()].citation for name in published],
         "unfinished": {name: failures.get(name, "") for name, done in steps.states().items() if not done},
     }

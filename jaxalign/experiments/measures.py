@@ -21,15 +21,17 @@ from jaxalign.experiments.probes import activation_rows, weight_rows
 from jaxalign.experiments.workspace import FORMAT_VERSION, key
 from jaxalign.files import write_json
 from jaxalign.models.interface import LanguageModel
-from jaxalign.readout.perplexity import text_likelihood
+from jaxalign.readout.perplexity import Likelihood, text_likelihood
 from jaxalign.readout.wikitext import load_text
 from jaxalign.scoring.design import Design, prepare
+from jaxalign.scoring.features import read_out
 from jaxalign.scoring.identity import extras, panel_key
 from jaxalign.scoring.record import describe_data
 from jaxalign.scoring.score import score_design
 
 _GRAMMAR_SENTENCES = 500
 _PROBE_SENTENCES = 200
+_TRIAL_STIMULI, _TRIAL_CHARACTERS = 8, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Measure:
     write: Callable[[LanguageModel, Path], None] | None = None
     benchmark: str = ""  # of a score, by the name that the config gives it
     texts: tuple[str, ...] = ()  # what it reads, which must stay out of the training text
+    trial: Callable[[LanguageModel], object] | None = None  # asks of a model what `write` will, on a little text
 
     @property
     def suffix(self) -> str:
@@ -54,19 +57,25 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
     elif config.perplexity.text:
         text, context = _perplexity_text(config.perplexity), config.perplexity.context
         write = functools.partial(_write_perplexity, text, context, progress)
-        measures.append(Measure("perplexity", "perplexity", key("perplexity", text, context), write, texts=(text,)))
+        trial = functools.partial(_likelihood, text.lstrip()[:_TRIAL_CHARACTERS], context, False)
+        identity: str | None = key("perplexity", text, context)
+        measures.append(Measure("perplexity", "perplexity", identity, write, texts=(text,), trial=trial))
     loaded = {entry.name: _load(entry, progress) for entry in config.benchmarks if entry.name not in absent}
     for entry, protocol in itertools.product(config.benchmarks, config.protocols):
-        identity, write_score = None, None
+        measure = Measure("score", f"{entry.name}, {protocol.name}", benchmark=entry.name)
         if entry.name in loaded:
             design = prepare(loaded[entry.name], protocol)  # one for all models, since it keeps what depends on none
             described = describe_data(design)
-            identity = key("score", panel_key(described), extras(described["protocol"]))
-            write_score = functools.partial(_score, design, progress)
-            if twins := [each.benchmark for each in measures if each.key == identity]:
+            measure = dataclasses.replace(
+                measure,
+                key=key("score", panel_key(described), extras(described["protocol"])),
+                write=functools.partial(_score, design, progress),
+                texts=_passages(loaded[entry.name]),
+                trial=functools.partial(_try_read_out, design),
+            )
+            if twins := [each.benchmark for each in measures if each.key == measure.key]:
                 raise InputError(f"the benchmarks {twins[0]} and {entry.name} hold the same data")
-        texts = _passages(loaded[entry.name]) if entry.name in loaded else ()
-        measures.append(Measure("score", f"{entry.name}, {protocol.name}", identity, write_score, entry.name, texts))
+        measures.append(measure)
     if config.initialisation:
         sentences = _probe_sentences(list(loaded.values())) if len(loaded) == len(config.benchmarks) else []
         identity = key("probe", sentences) if sentences else None
@@ -112,8 +121,20 @@ def _score(design: Design, progress: bool, model: LanguageModel, path: Path) -> 
     score_design(model, design, progress=progress).save(path)
 
 
+def _try_read_out(design: Design, model: LanguageModel) -> None:
+    """The read-out asks nothing of a benchmark's rows, so they need not be cut with its stimuli."""
+    whole = design.benchmark
+    groupings = {name: labels[:_TRIAL_STIMULI] for name, labels in whole.groupings.items()}
+    opening = dataclasses.replace(whole, stimuli=whole.stimuli[:_TRIAL_STIMULI], groupings=groupings)
+    read_out(model, dataclasses.replace(design, benchmark=opening), cache=False, progress=False)
+
+
+def _likelihood(text: str, context: int | None, progress: bool, model: LanguageModel) -> Likelihood:
+    return text_likelihood(model, text, min(context or model.context, model.context), progress=progress)
+
+
 def _write_perplexity(text: str, context: int | None, progress: bool, model: LanguageModel, path: Path) -> None:
-    fit = text_likelihood(model, text, min(context or model.context, model.context), progress=progress)
+    fit = _likelihood(text, context, progress, model)
     # By ids, because two files may spell one tokenizer differently.
     tokenizer = key(model.tokenizer.encode(text))
     figures = {"perplexity": fit.perplexity, "bits_per_byte": fit.bits_per_byte, "tokenizer": tokenizer}

@@ -31,11 +31,6 @@ class ModelSpec:
     variant: str | None = None  # of an untrained model, whose `source` or `run` gives its shape and tokenizer
 
     @property
-    def load_name(self) -> str:
-        """For `load_model`, if there is a `source`."""
-        return f"untrained-{self.variant}:{self.source}" if self.variant else str(self.source)
-
-    @property
     def needs_training(self) -> bool:
         return self.run is not None and self.variant is None
 

@@ -3,7 +3,10 @@
 import dataclasses
 from pathlib import Path
 
+import jax
+
 from jaxalign.experiments.checks import check_inputs
+from jaxalign.experiments.commits import find_commits
 from jaxalign.experiments.config import ExperimentConfig
 from jaxalign.experiments.config_files import load_experiment
 from jaxalign.experiments.gather import gather
@@ -57,10 +60,8 @@ def run_experiment(config: ExperimentConfig | str | Path, out: str | Path, *, pr
         jaxalign.errors.InputError: unknown experiment config 'quikstart': did you mean 'quickstart'? ...
     """
     config = config if isinstance(config, ExperimentConfig) else load_experiment(config)
-    workspace = Workspace(config, Path(out))
-    steps = Steps(workspace, make_roster(config), make_measures(config, progress))
-    check_inputs(steps)
-    workspace.prepare()
+    steps = _checked_steps(config, Path(out), progress)
+    workspace = steps.workspace
     worker = Worker(steps, progress)
     worker.work()
 
@@ -71,3 +72,14 @@ def run_experiment(config: ExperimentConfig | str | Path, out: str | Path, *, pr
             if gather(steps, worker.failures):
                 report = write_report(workspace.folder)
     return Outcome(worker.done, worker.failures, unfinished, others_busy, report)
+
+
+def _checked_steps(config: ExperimentConfig, out: Path, progress: bool) -> Steps:
+    """The folder is made, and commits are recorded in it, only once the inputs have passed their checks."""
+    jax.devices()  # a job without its GPU stops before any download
+    roster, measures = make_roster(config), make_measures(config, progress)
+    commits = find_commits(Steps(Workspace(config, out), roster, measures))
+    proposed = Steps(Workspace(config, out, commits), roster, measures)
+    check_inputs(proposed)
+    proposed.workspace.prepare()
+    return Steps(Workspace(config, out), roster, measures)  # on another worker's commits, if it recorded them first

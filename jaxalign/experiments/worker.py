@@ -9,20 +9,15 @@ from collections.abc import Iterator
 
 import jax
 
-from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError, first_line
 from jaxalign.experiments.checks import check_runs
 from jaxalign.experiments.corpus import build_corpus
 from jaxalign.experiments.roster import ModelSpec, RunSpec
 from jaxalign.experiments.steps import Steps, name_of
-from jaxalign.models.flax_model import FlaxModel
-from jaxalign.models.initialise import initialise
-from jaxalign.models.interface import LanguageModel
-from jaxalign.models.load import load_model
+from jaxalign.experiments.twins import check_scored_weights
 from jaxalign.parallel import run_jobs, stop_if_given_up
 from jaxalign.training.hosts import require_agreement
 from jaxalign.training.loop import train
-from jaxalign.training.step import architecture_of
 
 
 @dataclasses.dataclass
@@ -58,11 +53,10 @@ class Worker:
 
     def _build_corpus(self) -> None:
         workspace = self.steps.workspace
-        assert workspace.config.corpus is not None
         with workspace.claim(workspace.corpus_folder.parent.name, wait=True):
             if not workspace.corpus_folder.exists():
                 self._say("corpus")
-                build_corpus(workspace.config.corpus, workspace.corpus_folder, self.progress, workspace.measured)
+                build_corpus(workspace.corpus_settings, workspace.corpus_folder, self.progress, workspace.measured)
                 self.done.append("corpus")
 
     def _train_unless_claimed(self, run: RunSpec) -> None:
@@ -104,22 +98,10 @@ class Worker:
             for measure, path in wanted():
                 stop_if_given_up()
                 with self._step(name_of(spec, measure)):
-                    model = model or self._load(spec)
+                    model = model or self.steps.workspace.load(spec)
                     measure.write(model, path)
-
-    def _load(self, spec: ModelSpec) -> LanguageModel:
         if spec.source:
-            return load_model(spec.load_name)
-        if checkpoint := self.steps.workspace.checkpoint(spec):
-            trained = load_model(checkpoint.folder)
-            assert isinstance(trained, FlaxModel)
-            return dataclasses.replace(trained, name=spec.name)
-        assert spec.run and spec.variant
-        corpus = self.steps.workspace.corpus(spec.run.words)
-        assert corpus is not None
-        tokenizer = for_family(corpus.tokenizer, spec.run.config.family)
-        shape = architecture_of(spec.run.config, tokenizer)
-        return FlaxModel(spec.name, shape, initialise(shape, spec.variant, spec.run.config.seed), tokenizer)
+            check_scored_weights(self.steps)
 
     @contextlib.contextmanager
     def _step(self, name: str) -> Iterator[None]:

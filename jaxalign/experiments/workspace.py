@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -18,16 +18,22 @@ import jaxalign
 from jaxalign.benchmarks.folder import prepare_folder
 from jaxalign.corpora.corpus import Corpus, load_corpus
 from jaxalign.corpora.counts import format_count
+from jaxalign.corpora.vocabulary import for_family
 from jaxalign.errors import InputError
-from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
+from jaxalign.experiments.config import GRAMMAR, CorpusSettings, ExperimentConfig
 from jaxalign.experiments.roster import ModelSpec, RunSpec
-from jaxalign.files import digest
-from jaxalign.models.folders import RUN_MANIFEST, model_folder
+from jaxalign.files import digest, write_json
+from jaxalign.models.flax_model import FlaxModel
+from jaxalign.models.folders import RUN_MANIFEST, model_folder, read_versioned
+from jaxalign.models.initialise import initialise
+from jaxalign.models.interface import LanguageModel
+from jaxalign.models.load import load_model
 from jaxalign.report.folder_tables import OWN_FILES
 from jaxalign.training.runs import Checkpoint, Run, load_run
 from jaxalign.training.step import architecture_of
 
 FORMAT_VERSION = 1
+COMMITS = "commits.json"
 _SPEED_ONLY = ("save_seconds", "attention", "micro_batch")
 
 
@@ -43,18 +49,33 @@ def stamp(location: str) -> list[tuple[str, int, int]]:
 
 
 class Workspace:
-    def __init__(self, config: ExperimentConfig, folder: Path) -> None:
+    def __init__(self, config: ExperimentConfig, folder: Path, commits: Mapping[str, str] | None = None) -> None:
+        """`commits` are for hub models, by name, that the folder has recorded none for."""
         self.config, self.folder = config, folder
+        self.commits = {**(commits or {}), **self._recorded_commits()}
         self.measured: list[str] = []  # the texts that the measures read, from `Steps`
         self._corpora: dict[int, Corpus] = {}
 
     def prepare(self) -> None:
-        """Fails if the folder cannot be written, or has someone else's files of our names."""
-        taken = [self.folder / name for name in (*OWN_FILES, "scores.csv") if (self.folder / name).exists()]
+        """Fails if the folder cannot be written, or has someone else's files of our names. Records the commits."""
+        taken = [self.folder / name for name in (*OWN_FILES, "scores.csv", COMMITS) if (self.folder / name).exists()]
         if taken and not (self.folder / "steps").is_dir():
             raise InputError(f"{taken[0]} is not from an experiment and would be replaced: choose another --out")
         prepare_folder(self.folder)
         (self.folder / "steps").mkdir(exist_ok=True)
+        with self.claim("commits", wait=True):
+            recorded = self._recorded_commits()
+            if self.commits.keys() - recorded.keys():
+                write_json(self.folder / COMMITS, {"version": FORMAT_VERSION, "commits": self.commits | recorded})
+
+    def _recorded_commits(self) -> dict[str, str]:
+        if not ((self.folder / "steps").is_dir() and (self.folder / COMMITS).exists()):
+            return {}
+        return read_versioned(self.folder / COMMITS, FORMAT_VERSION)["commits"]
+
+    def pinned(self, name: str) -> str:
+        """A hub model's name at its recorded commit. Any other name stays as it is."""
+        return f"{name.partition('@')[0]}@{self.commits[name]}" if name in self.commits else name
 
     @contextlib.contextmanager
     def claim(self, name: str, wait: bool) -> Iterator[bool]:
@@ -67,6 +88,15 @@ class Workspace:
         finally:
             lock.release()
 
+    @property
+    def corpus_settings(self) -> CorpusSettings:
+        """The config's, with a borrowed tokenizer at its commit."""
+        settings = self.config.corpus
+        assert settings is not None
+        if not settings.borrows_tokenizer:
+            return settings
+        return settings.model_copy(update={"tokenizer": self.pinned(str(settings.tokenizer))})
+
     @functools.cached_property
     def corpus_folder(self) -> Path:
         settings = self.config.corpus
@@ -75,7 +105,7 @@ class Workspace:
         stamps = [stamp(place) for place in (*places, str(settings.tokenizer)) if place != GRAMMAR]
         # A folder whose corpus was built without regard to the measured texts stays on it, and so keeps its runs.
         unscreened = self.folder / "corpora" / key(settings.model_dump(), stamps) / "corpus"
-        screened = self.folder / "corpora" / key(settings.model_dump(), stamps, self.measured) / "corpus"
+        screened = self.folder / "corpora" / key(self.corpus_settings.model_dump(), stamps, self.measured) / "corpus"
         return unscreened if unscreened.exists() else screened
 
     def corpus(self, words: int) -> Corpus | None:
@@ -116,7 +146,8 @@ class Workspace:
         """None until the model can be loaded."""
         if model.source:
             local = Path(model.source).expanduser()
-            return key(model.source, model.variant, stamp(str(model_folder(local))) if local.is_dir() else None)
+            files = stamp(str(model_folder(local))) if local.is_dir() else None
+            return key(self.pinned(model.source), model.variant, files)
         assert model.run is not None
         if model.variant:
             corpus, config = self.corpus(model.run.words), model.run.config
@@ -126,6 +157,25 @@ class Workspace:
             return key(corpus.tokenizer.fingerprint, shape, model.variant, config.seed)
         checkpoint = self.checkpoint(model)
         return key(checkpoint.folder.parent.parent.name, checkpoint.step) if checkpoint else None
+
+    def load_name(self, model: ModelSpec) -> str:
+        """For `load_model`, if the model has a `source`."""
+        source = self.pinned(str(model.source))
+        return f"untrained-{model.variant}:{source}" if model.variant else source
+
+    def load(self, spec: ModelSpec) -> LanguageModel:
+        if spec.source:
+            return load_model(self.load_name(spec))
+        if checkpoint := self.checkpoint(spec):
+            trained = load_model(checkpoint.folder)
+            assert isinstance(trained, FlaxModel)
+            return dataclasses.replace(trained, name=spec.name)
+        assert spec.run and spec.variant
+        corpus = self.corpus(spec.run.words)
+        assert corpus is not None
+        tokenizer = for_family(corpus.tokenizer, spec.run.config.family)
+        shape = architecture_of(spec.run.config, tokenizer)
+        return FlaxModel(spec.name, shape, initialise(shape, spec.variant, spec.run.config.seed), tokenizer)
 
     def output(self, model_key: str, measure_key: str, suffix: str) -> Path:
         return self.folder / "steps" / model_key / f"{key(jaxalign.__version__, measure_key)}{suffix}"

@@ -5,7 +5,7 @@ import os
 import pathlib
 import signal
 
-from jaxalign.experiments import run, worker
+from jaxalign.experiments import run, workspace
 from jaxalign.training import join_hosts
 from tests.training import small
 
@@ -41,7 +41,7 @@ def _prepare(log, kill_at, host):
     os.dup2(stream, 1)
     os.dup2(stream, 2)
     run.write_report = lambda _: None  # drawing is slow, and has tests of its own
-    replace, load = pathlib.Path.replace, worker.Worker._load
+    replace, load = pathlib.Path.replace, workspace.Workspace.load
 
     def replace_or_die(draft, target):
         """Runs just before a file or folder would take its place."""
@@ -57,7 +57,7 @@ def _prepare(log, kill_at, host):
     pathlib.Path.replace = replace_or_die
     if host:
         join_hosts(host[0], 2, host[1])
-        worker.Worker._load = load_and_tell
+        workspace.Workspace.load = load_and_tell
 
 
 def tables(folder):

@@ -77,6 +77,12 @@ def test_only_missing_work_runs(config, finished, copy, tmp_path, command):
     assert done("") == [] and small.tables(copy) == small.tables(finished)
 
 
+def test_a_corpus_built_without_the_measured_texts_keeps_its_runs(config, finished, copy):
+    (built,) = copy.glob("corpora/*")
+    built.rename(built.with_name("74d40653d333f72d"))  # this config's key in jaxalign 0.1.0
+    assert run_experiment(config, copy, progress=False).done == []
+
+
 def test_a_config_without_perplexity_plans_none_and_has_a_report(config, copy, tmp_path, command):
     without = small.extend(config, tmp_path / "c.toml", "perplexity = {}\ninitialisation = {}")
     planned = command("experiment", f"--config={without}", f"--out={tmp_path / 'new'}", "--dry_run").stdout
@@ -103,16 +109,20 @@ def test_another_seed_trains_and_is_measured_without_compiling(config, copy, tmp
 
 def test_a_failed_model_loses_no_other(config, finished, copy, gpt2_folder, tmp_path, command):
     damaged = shutil.copytree(gpt2_folder, tmp_path / "damaged")
-    (damaged / "model.safetensors").write_bytes(b"cut short")
-    text = f"train.mine.reference = '{damaged}'\ntrain.mine.by_size.500.learning_rate = 1e30"
+    # Of the same size as the next checkpoint, which is the one that is tried before training.
+    (damaged / "model.safetensors").write_bytes(bytes((damaged / "model.safetensors").stat().st_size))
+    models = f"[{{ model = '{damaged}', words = 1 }}, {{ model = '{gpt2_folder}', words = 2 }}]"
+    text = f"checkpoints.theirs.models = {models}\ntrain.mine.by_size.500.learning_rate = 1e30"
     for file in copy.glob("steps/*/*.json"):
         file.unlink()
     result = command("experiment", f"--config={small.extend(config, tmp_path / 'c.toml', text)}", f"--out={copy}")
     assert result.returncode == 1
     assert "FAILED train mine 500 seed 0" in result.stdout and "truncated or damaged" in result.stdout
     before, after = (pd.read_csv(each / "models.csv").dropna(subset="perplexity") for each in (finished, copy))
+    after = after[after["series"] == "mine"]
     assert after["perplexity"].tolist() == before[before["model"] != "mine 500 seed 0"]["perplexity"].tolist()
-    assert set(pd.read_csv(copy / "answers.csv")["verdict"]) == {"incomplete"}
+    incomplete = pd.read_csv(copy / "answers.csv").query("verdict == 'incomplete'")
+    assert set(zip(incomplete["series"], incomplete["experiment"], strict=True)) == {("mine", 1), ("theirs", 2)}
 
 
 def test_a_missing_extra_is_reported_before_training(config, gpt2_folder, tmp_path, command, monkeypatch):
