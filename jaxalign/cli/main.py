@@ -77,6 +77,9 @@ def _dispatch(arguments: list[str]) -> int | None:
     if strays := values(arguments)[1:]:
         raise InputError(f"unexpected argument {strays[0]!r}: flags are written --name=value")
     _configure_libraries(name)
+    # A missing device shows first, and not as a fault in some input. A command that may join hosts must do that before.
+    if os.environ.get("JAX_PLATFORM_NAME") and "distributed" not in values:
+        importlib.import_module("jax").devices()
     return command.run(values)
 
 

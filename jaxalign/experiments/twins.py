@@ -21,7 +21,7 @@ _SAMPLES, _SAMPLE_BYTES = 64, 256
 def check_weight_files(steps: Steps) -> None:
     """Downloads the unmeasured checkpoints in turn. Only those that look alike are read whole."""
     for series, checkpoints in _published(steps):
-        alike = collections.defaultdict(list)
+        alike: dict[tuple[str, ...], list[ModelSpec]] = collections.defaultdict(list)
         for model in filter(steps.missing, checkpoints):
             name = steps.workspace.load_name(model)
             files = _files(name)

@@ -47,6 +47,13 @@ def test_the_gpu_scripts_refuse_a_cpu(script, platforms, launch, monkeypatch):
     assert status == 2 and lines[-1].startswith("jaxalign: error: JAX cannot use the device")
 
 
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="needs a machine without a GPU")
+def test_a_missing_gpu_shows_before_any_input_is_read(launch):
+    jaxalign = f'PYTHONPATH="{ROOT}" "{sys.executable}" -m jaxalign "$@" 2>&1'
+    status, lines = launch("on_gpu.sh", "report", "absent", jaxalign=jaxalign)
+    assert status == 2 and "JAX cannot use the device" in lines[-1]
+
+
 def test_the_slurm_scripts_ask_for_a_gpu():
     for script in ("slurm_train.sbatch", "slurm_experiment.sbatch"):
         # Slurm reads no directive after the first command.
