@@ -1,5 +1,6 @@
 """Tiny Hugging Face models, written by PyTorch, to compare with."""
 
+import copy
 import dataclasses
 import json
 import shutil
@@ -21,7 +22,7 @@ def write_model(folder, family, **settings):
     import torch
     import transformers
 
-    special = ["<|endoftext|>"] if family == "gpt2" else ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    special = ["<|endoftext|>"] if family != "roberta" else ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     bpe = tokenizers.ByteLevelBPETokenizer()
     bpe.train_from_iterator([TEXT] * 2, vocab_size=330, special_tokens=special, show_progress=False)
     folder.mkdir(exist_ok=True)
@@ -30,6 +31,13 @@ def write_model(folder, family, **settings):
     if family == "gpt2":
         shape = {"n_positions": CONTEXT, "n_embd": 24, "n_layer": 3, "n_head": 3}
         model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**{"vocab_size": 330} | shape | settings))
+        tokenizer = transformers.GPT2Tokenizer.from_pretrained(folder)
+    elif family != "roberta":
+        shape = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 40}
+        shape |= {"vocab_size": 330, "max_position_embeddings": CONTEXT, "pad_token_id": None}
+        shape |= {} if family == "gpt_neox" else {"num_key_value_heads": 2}
+        config = transformers.AutoConfig.for_model(family, **copy.deepcopy(shape | settings))
+        model = transformers.AutoModelForCausalLM.from_config(config)
         tokenizer = transformers.GPT2Tokenizer.from_pretrained(folder)
     else:
         shape = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 3, "intermediate_size": 40}

@@ -15,8 +15,9 @@ from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Responses
 from jaxalign.errors import InputError
 from jaxalign.files import read_fields, write_fields
+from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.interface import LanguageModel
-from jaxalign.models.load import load_model
+from jaxalign.models.load import as_read_by_transformers, load_model
 from jaxalign.readout.spacing import tidy
 from jaxalign.readout.tokens import check_texts
 from jaxalign.scoring.design import Design, prepare
@@ -81,10 +82,12 @@ class Encoder:
             groups = np.zeros(len(texts), int)
         model = load_model(model or self.record["model"]) if isinstance(model, str | Path | None) else model
         settings, layer = self.record["protocol"], self.layer
-        if "bos" not in settings:
-            model, settings, layer = _as_first_released(model, settings, layer)
+        if "bos" in settings:
+            weights = model.fingerprint
+        else:
+            model, weights, settings, layer = _as_first_released(model, settings, layer)
         reading = Reading(**{field.name: settings[field.name] for field in dataclasses.fields(Reading)})
-        if any(self.record[name] != value for name, value in describe_source(model).items() if name != "model"):
+        if (weights, model.tokenizer.fingerprint) != (self.record["weights_sha256"], self.record["tokenizer_sha256"]):
             raise InputError(f"{model.name} has other weights or another tokenizer than this encoder was fitted with")
         texts = tidy(texts, reading.joining)
         groups = groups if self.record["shares_context"] else None
@@ -118,14 +121,23 @@ class Encoder:
         return cls(**read_fields(path, cls, FORMAT_VERSION))
 
 
-def _as_first_released(model: Any, settings: dict[str, Any], layer: int) -> tuple[LanguageModel, dict[str, Any], int]:
-    """A record with no `bos` was fitted with no start token, and with transformers' own tokenizer and layer numbers."""
+def _as_first_released(
+    model: Any, settings: dict[str, Any], layer: int
+) -> tuple[LanguageModel, str, dict[str, Any], int]:
+    """The model, its weights' hash, the settings and the layer, for a record with no `bos`.
+
+    That was fitted with no start token, with transformers' own tokenizer and layer numbers, and in Flax only if it was
+    a GPT-2 or RoBERTa.
+    """
     settings = settings | {"bos": False}
-    if model.tokenizer.unmended:
-        model = dataclasses.replace(model, tokenizer=model.tokenizer.unmended)
+    if isinstance(model, FlaxModel) and model.architecture.rotary:
+        weights, tokenizer = as_read_by_transformers(model)
+    else:
+        weights, tokenizer = model.fingerprint, model.tokenizer
+    model = dataclasses.replace(model, tokenizer=tokenizer.unmended or tokenizer)
     if getattr(model, "omits_embedding", False) and layer < model.depth:
-        return model, settings | {"final_norm": False}, layer + 1
-    return model, settings, layer
+        return model, weights, settings | {"final_norm": False}, layer + 1
+    return model, weights, settings, layer
 
 
 def load_encoder(path: str | Path) -> Encoder:

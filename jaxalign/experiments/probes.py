@@ -18,9 +18,11 @@ def weight_rows(model: LanguageModel) -> list[dict[str, Any]]:
     kinds: dict[str, list[np.ndarray]] = {"matrices and embeddings": [], "biases": [], "norm gains": []}
     for path, array in flatten_dict(model.params, sep="/").items():
         kind = {"scale": "norm gains", "bias": "biases"}.get(path.rpartition("/")[2], "matrices and embeddings")
-        kinds[kind].append(np.asarray(array))
+        kinds[kind].append(np.asarray(array, np.float32))
     rows = []
     for kind, arrays in kinds.items():
+        if not arrays:  # a Llama has no biases
+            continue
         least, most = float(min(map(np.min, arrays))), float(max(map(np.max, arrays)))
         # The padding gives a constant, such as all gains being 1, a narrow bin of its own.
         edges = np.linspace(least - 0.001, most + 0.001, _BINS + 1)

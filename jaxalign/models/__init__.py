@@ -1,1 +1,1 @@
-"""Language models: Flax GPT-2 and RoBERTa, Hugging Face weights in and out, and other models through PyTorch."""
+"""Language models: one Flax transformer, Hugging Face weights in and out, and other models through PyTorch."""

@@ -23,10 +23,12 @@ def attend(
     *,
     causal: bool,
     dropout: Dropout | None = None,
+    window: int = 0,
 ) -> jax.Array:
     """Mixes `values` for already scaled `queries`. All are [batch, token, head, size], as is the result.
 
-    Tokens see only those with the same number in `segments`, [batch, token]; None means one text a row.
+    Tokens see only those with the same number in `segments`, [batch, token]; None means one text a row. With a
+    `window`, they see only that many, themselves included.
     """
     length, heads = queries.shape[1:3]
     stretch = _QUERY_STRETCH if causal else length
@@ -38,6 +40,8 @@ def attend(
         for start in range(0, length, stretch):
             end = min(start + stretch, length)
             visible = (jnp.tri(end - start, end, start, dtype=bool) if causal else jnp.ones((1, 1), bool))[None, None]
+            if window:
+                visible &= ~jnp.tri(end - start, end, start - window, dtype=bool)[None, None]
             if segments is not None:
                 visible &= segments[:, None, start:end, None] == segments[:, None, None, :end]
             logits = product("bhqs,bhks->bhqk", queries[:, :, start:end], keys[:, :, :end])

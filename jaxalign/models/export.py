@@ -10,25 +10,27 @@ from jaxalign.models.flax_model import FlaxModel
 from jaxalign.models.hf_config import write_architecture
 from jaxalign.models.hf_weights import write_params
 from jaxalign.models.interface import LanguageModel
+from jaxalign.models.load import load_model
 
 
-def export(model: LanguageModel, folder: str | Path) -> None:
+def export(model: LanguageModel | str | Path, folder: str | Path) -> None:
     """Writes a model as a folder that transformers' `from_pretrained` loads.
 
     Args:
-        model: a GPT-2 or RoBERTa from `load_model`, such as a training run's checkpoint.
+        model: a model that runs in Flax, or its name, such as a training run's folder.
         folder: a new or empty folder.
 
     >>> import os, jaxalign
-    >>> jaxalign.export(jaxalign.load_model("untrained-hf:tiny-gpt2"), "exported")
+    >>> jaxalign.export("untrained-hf:tiny-gpt2", "exported")
     >>> sorted(os.listdir("exported"))
     ['config.json', 'model.safetensors', 'tokenizer.json', 'tokenizer_config.json']
     """
     folder = Path(folder)
-    if not isinstance(model, FlaxModel):
-        raise InputError(f"{model.name} runs through PyTorch and is in Hugging Face's format already")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder: export overwrites nothing")
+    model = load_model(model) if isinstance(model, str | Path) else model
+    if not isinstance(model, FlaxModel):
+        raise InputError(f"{model.name} runs through PyTorch and is in Hugging Face's format already")
     config = write_architecture(model.architecture)
     config |= {f"{role}_token_id": model.tokenizer.special_id(role) for role in ("bos", "eos")}
     with atomic(folder) as draft:

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict
 
 from jaxalign.files import digest
 from jaxalign.models.architecture import Architecture
-from jaxalign.models.interface import Batch
+from jaxalign.models.interface import LONGEST_CONTEXT, Batch, no_output_layer
 from jaxalign.models.tokenizer import Tokenizer
 from jaxalign.models.transformer import Attention, Embedding, FeedForward, Head, Params, output_layer
 
@@ -21,7 +21,10 @@ _VOCABULARY_TILE = 2048
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FlaxModel:
-    """A GPT-2 or RoBERTa. It runs part by part, so one compiled block serves every layer and every checkpoint."""
+    """It runs part by part, so one compiled block serves every layer and every checkpoint.
+
+    The parameters keep the type that they were saved in, and each part widens its own to float32 as it runs.
+    """
 
     name: str
     architecture: Architecture
@@ -39,7 +42,8 @@ class FlaxModel:
 
     @property
     def context(self) -> int:
-        return self.architecture.context
+        shape = self.architecture
+        return min(shape.context, LONGEST_CONTEXT) if shape.rotary else shape.context
 
     @property
     def depth(self) -> int:
@@ -52,7 +56,9 @@ class FlaxModel:
     @functools.cached_property
     def fingerprint(self) -> str:
         arrays = sorted(flatten_dict(self.params, sep="/").items())
-        return digest(dataclasses.asdict(self.architecture), [digest(np.asarray(array)) for _, array in arrays])
+        # Stored results name GPT-2 and RoBERTa by their float32 values. A large model has no room for such copies.
+        dtype = None if self.architecture.rotary else np.float32
+        return digest(self.architecture.as_stored(), [digest(np.asarray(array, dtype)) for _, array in arrays])
 
     def states(self, batch: Batch, layers: Sequence[int], final_norm: bool) -> list[jax.Array]:
         picked = list(self._layers(batch, max(layers)))
@@ -61,6 +67,8 @@ class FlaxModel:
         return [picked[layer] for layer in layers]
 
     def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> jax.Array:
+        if not self.architecture.predicts:
+            raise no_output_layer(self.name)
         *_, top = self._layers(batch, self.depth)
         states = _run(Head(self.architecture), self.params["head"], top)
         in_set = np.isin(np.arange(self.architecture.vocabulary), token_set) if len(token_set) else None
@@ -69,16 +77,16 @@ class FlaxModel:
     def _layers(self, batch: Batch, top: int) -> Iterator[jax.Array]:
         """The picked states of layers 0 to `top`."""
         shape, params = self.architecture, self.params
-        segments, picks = jax.device_put((batch.segments, batch.picks))
-        states = _run(Embedding(shape), params["embedding"], batch.tokens, batch.positions)
+        positions, segments, picks = jax.device_put((batch.positions, batch.segments, batch.picks))
+        states = _run(Embedding(shape), params["embedding"], batch.tokens, positions)
         yield _pick(states, picks)
         for block in range(top):
-            states = _run(
-                Attention(shape), params[f"attention_{block}"], states, segments, shape.attention_scale(block)
-            )
-            last = block + 1 == top
+            attention, scale = Attention(shape, **shape.attention_kind(block)), shape.attention_scale(block)
+            halves = [_run(attention, params[f"attention_{block}"], states, positions, segments, scale), states]
             # Nothing attends to the last block's output, so its feed-forward half runs on the picks alone.
-            states = _run(FeedForward(shape), params[f"feed_forward_{block}"], _pick(states, picks) if last else states)
+            if last := block + 1 == top:
+                halves = [_pick(each, picks) for each in halves]
+            states = _run(FeedForward(shape), params[f"feed_forward_{block}"], *halves)
             yield states if last else _pick(states, picks)
 
 
@@ -103,7 +111,9 @@ def _log_probabilities(
         # The last tile is moved back to fit, and ignores the tokens that the one before it covered.
         first = jnp.minimum(start, vocabulary - tile)
         part = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=tile)
-        logits = jnp.einsum("pu,vu->pv", states, part(matrix), precision="highest")
+        # Without the barrier, a CPU widens the whole of a bfloat16 matrix before the loop.
+        rows = part(jax.lax.optimization_barrier((matrix, first))[0])
+        logits = jnp.einsum("pu,vu->pv", states, rows.astype(jnp.float32), precision="highest")
         if bias is not None:
             logits += part(bias)[None]
         logits = jnp.where(first + jnp.arange(tile)[None] >= start, logits, -jnp.inf)

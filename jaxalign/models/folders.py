@@ -3,7 +3,6 @@
 A training run keeps such folders, named by step, on three shelves: `latest`, `best` and `milestones`.
 """
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from jaxalign.errors import InputError, first_line
 from jaxalign.files import atomic, read_json, write_json
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.flax_model import FlaxModel
+from jaxalign.models.placement import placer
 from jaxalign.models.tokenizer import read_tokenizer
 from jaxalign.models.transformer import parameter_shapes
 
@@ -31,7 +31,7 @@ def save_model(model: FlaxModel, folder: Path) -> None:
 def write_model(model: FlaxModel, draft: Path) -> None:
     """`save_model` for a caller who adds files before the folder takes its place."""
     draft.mkdir()
-    write_json(draft / MANIFEST, {"version": FORMAT_VERSION, "architecture": dataclasses.asdict(model.architecture)})
+    write_json(draft / MANIFEST, {"version": FORMAT_VERSION, "architecture": model.architecture.as_stored()})
     model.tokenizer.save(draft)
     save_arrays(model.params, draft / "params")
 
@@ -41,7 +41,8 @@ def restore_model(folder: Path, name: str) -> FlaxModel:
     params = restore_arrays(
         folder / "params", unflatten_dict(dict.fromkeys(parameter_shapes(architecture), 0), sep="/")
     )
-    return FlaxModel(name, architecture, jax.device_put(params), read_tokenizer(folder, architecture.family))
+    place = placer(sum(array.nbytes for array in jax.tree.leaves(params)))
+    return FlaxModel(name, architecture, jax.tree.map(place, params), read_tokenizer(folder, architecture.family))
 
 
 def read_versioned(manifest: Path, newest: int) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import zlib
 
-import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from jaxalign.models.architecture import Architecture
-from jaxalign.models.transformer import Params, parameter_shapes
+from jaxalign.models.placement import placer
+from jaxalign.models.transformer import Params, count_parameters, parameter_shapes
 
 _SPREAD = 0.02
 
@@ -23,9 +23,9 @@ VARIANTS = ("hf", *_INTACT_NORMS)
 
 def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -> Params:
     """Random parameters. Under one seed the variants share every draw, so they differ only as their names say."""
-    params = {}
+    params, place = {}, placer(4 * count_parameters(architecture))
     for path, shape in parameter_shapes(architecture).items():
-        if "/norm/" in path:
+        if "norm/" in path:
             constant = variant == "hf" or path.startswith(_INTACT_NORMS[variant])
         else:
             constant = variant == "hf" and path.endswith("/bias")
@@ -35,9 +35,9 @@ def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -
             # NumPy's stream, unlike JAX's, is the same on every device and needs no compilation.
             values = np.random.default_rng([seed, zlib.crc32(path.encode())]).standard_normal(shape, np.float32)
             values *= _SPREAD
-        if variant == "hf" and architecture.causal and path.endswith("output/kernel"):
+        if variant == "hf" and architecture.family == "gpt2" and path.endswith("output/kernel"):
             values /= np.sqrt(2 * architecture.depth)
         if variant == "hf" and architecture.first_position and path in ("embedding/tokens", "embedding/positions"):
             values[architecture.first_position - 1] = 0  # the padding row
-        params[path] = jnp.asarray(values)
+        params[path] = place(values)
     return unflatten_dict(params, sep="/")

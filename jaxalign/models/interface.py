@@ -7,7 +7,11 @@ from typing import Protocol
 import jax
 import numpy as np
 
+from jaxalign.errors import InputError
 from jaxalign.models.tokenizer import Tokenizer
+
+# For models that state no limit or a vast one: attention's memory grows with the square of the window.
+LONGEST_CONTEXT = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +22,10 @@ class Batch:
     positions: np.ndarray  # [line, token], from 0 within each text
     segments: np.ndarray  # [line, token]: texts that share a line have different numbers, and padding has 0
     picks: np.ndarray  # [pick], indices into the flattened tokens
+
+
+def no_output_layer(name: str) -> InputError:
+    return InputError(f"{name} was saved without its output layer, so it gives features but no probabilities")
 
 
 class LanguageModel(Protocol):

@@ -25,10 +25,11 @@ def attend_with(
     segments: jax.Array | None,
     causal: bool,
     dropout: Dropout | None,
+    window: int = 0,
 ) -> jax.Array:
-    """`attend`, by "plain" XLA, "cudnn" or "pallas". The fused two take one text a line, and cuDNN no dropout."""
-    if kernel == "plain" or segments is not None:
-        return attend(queries, keys, values, segments, causal=causal, dropout=dropout)
+    """`attend`, by "plain" XLA, "cudnn" or "pallas". The fused two take one whole text a line; cuDNN, no dropout."""
+    if kernel == "plain" or segments is not None or window:
+        return attend(queries, keys, values, segments, causal=causal, dropout=dropout, window=window)
     if kernel == "pallas":
         from jaxalign.models.flash_attention import flash_attend  # Pallas is slow to import
 
@@ -61,7 +62,7 @@ def choose_kernel(wanted: str, architecture: Architecture, dtype: Any, rate: flo
 
 def kernel_error(kernel: str, architecture: Architecture, dtype: Any, rate: float) -> float:
     """The worst relative error, against plain float32, of any head's output or gradient on random inputs."""
-    size = architecture.width // architecture.heads
+    size = architecture.units_in_head
     draws = np.random.default_rng(0).standard_normal((4, 2, architecture.context, architecture.heads, size), np.float32)
     draws[0] *= 2 / size**0.5
     inputs = jnp.asarray(draws, dtype)

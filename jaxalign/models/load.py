@@ -11,14 +11,15 @@ import filelock
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import cache_folder, digest, read_json
 from jaxalign.models import folders
-from jaxalign.models.architecture import FAMILIES, Architecture
+from jaxalign.models.architecture import FAMILIES, ROTARY_FAMILIES, Architecture
 from jaxalign.models.flax_model import FlaxModel
-from jaxalign.models.hf_config import read_architecture
-from jaxalign.models.hf_weights import read_params
+from jaxalign.models.hf_config import names_language_model, read_architecture
+from jaxalign.models.hf_weights import has_output_layer, plain_names, read_params
 from jaxalign.models.hub import locate
 from jaxalign.models.initialise import VARIANTS, initialise
 from jaxalign.models.interface import LanguageModel
-from jaxalign.models.tokenizer import TOKENIZER_FILES, read_tokenizer
+from jaxalign.models.placement import placer
+from jaxalign.models.tokenizer import TOKENIZER_FILES, Tokenizer, read_tokenizer
 from jaxalign.models.torch_model import load_torch_model
 from jaxalign.models.weight_files import WEIGHT_FILES, open_tensors, weight_files
 
@@ -28,7 +29,7 @@ _UNTRAINED = re.compile(r"untrained-(?P<variant>[^:]+?)(-(?P<seed>\d+))?:(?P<bas
 def load_model(name: str | Path) -> LanguageModel:
     """Loads a language model, to pass to `extract`, `surprisal`, `perplexity` or `score`.
 
-    GPT-2 and RoBERTa run in Flax, and any other causal or masked model through PyTorch.
+    GPT-2, RoBERTa, GPT-NeoX and the Llama family run in Flax, and any other causal or masked model through PyTorch.
 
     Args:
         name: a hub id, `id@revision`, a Hugging Face folder, a training run (for its best checkpoint) or one of its
@@ -55,16 +56,33 @@ def load_model(name: str | Path) -> LanguageModel:
         raise InputError(f"{name} has no weights: expected {' or '.join(WEIGHT_FILES)}")
     if missing := [file.name for file in files if not file.exists()]:
         raise InputError(f"{name} lacks the shard {missing[0]}")
-    if config["model_type"] not in FAMILIES:
-        return load_torch_model(name, folder, files)
+    architecture = _architecture_or_obstacle(config, name)
+    if isinstance(architecture, str):
+        return load_torch_model(name, folder, files, architecture)
     if files[0].suffix == ".safetensors":
         return _convert(name, folder, config, files)  # reading these is quicker than reading a converted copy
     return _convert_once(name, folder, config, files)
 
 
+def _architecture_or_obstacle(config: dict[str, Any], name: str) -> Architecture | str:
+    """The architecture of a model that runs in Flax, or the reason that it must run through PyTorch."""
+    if config["model_type"] not in FAMILIES:
+        return f"it is a {config['model_type']}"
+    try:
+        return read_architecture(config)
+    except InputError as error:
+        if config["model_type"] in ROTARY_FAMILIES:
+            return str(error)
+        # Such a GPT-2 or RoBERTa is often a fork's, whose settings transformers would ignore.
+        raise InputError(f"{name}: {error}") from error
+
+
 def _convert(name: str, folder: Path, config: dict[str, Any], files: list[Path]) -> FlaxModel:
-    architecture = read_architecture(config, name)
-    params = read_params(open_tensors(files), architecture, name)
+    architecture = read_architecture(config)
+    tensors = plain_names(open_tensors(files), architecture.family)
+    if not (has_output_layer(tensors, architecture) or names_language_model(config)):
+        architecture = dataclasses.replace(architecture, predicts=False)
+    params = read_params(tensors, architecture, name, placer(sum(file.stat().st_size for file in files)))
     return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
 
 
@@ -85,6 +103,13 @@ def _convert_once(name: str, folder: Path, config: dict[str, Any], files: list[P
     return model
 
 
+def as_read_by_transformers(model: FlaxModel) -> tuple[str, Tokenizer]:
+    """The fingerprint and tokenizer that a model has when it runs through PyTorch. Stored encoders may name these."""
+    folder = locate(model.name)
+    tokenizer = read_tokenizer(folder, model.architecture.family, by_transformers=True)
+    return digest(folder / "config.json", *weight_files(folder)), tokenizer
+
+
 def check_model_name(name: str) -> None:
     """Raises what `load_model` would for a wrong name or configuration, without fetching or reading any weights."""
     if untrained := _UNTRAINED.fullmatch(name):
@@ -100,19 +125,18 @@ def _read_config(folder: Path, name: str) -> dict[str, Any]:
     return config
 
 
-def _describe(name: str) -> tuple[Path, Architecture | None]:
-    """A model's folder, and its architecture if it runs in Flax."""
+def _describe(name: str) -> tuple[Path, Architecture | str]:
+    """A model's folder, and its architecture or the reason that it does not run in Flax."""
     folder = folders.model_folder(locate(name, weights=False))
     if (folder / folders.MANIFEST).exists():
         return folder, Architecture(**read_json(folder / folders.MANIFEST)["architecture"])
-    config = _read_config(folder, name)
-    return folder, read_architecture(config, name) if config["model_type"] in FAMILIES else None
+    return folder, _architecture_or_obstacle(_read_config(folder, name), name)
 
 
 def _describe_untrained(base: str, variant: str) -> tuple[Path, Architecture]:
     if variant not in VARIANTS:
         raise unknown("untrained variant", variant, VARIANTS)
     folder, architecture = _describe(base)
-    if architecture is None:
-        raise InputError(f"untrained variants exist for GPT-2 and RoBERTa, and {base} is neither")
+    if isinstance(architecture, str):
+        raise InputError(f"{base} runs through PyTorch, and so has no untrained variants: {architecture}")
     return folder, architecture

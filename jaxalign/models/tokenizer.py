@@ -79,7 +79,12 @@ class Tokenizer:
 
     def check_fits(self, vocabulary: int, model_name: str) -> None:
         """JAX clamps an index past the end of a table, so a tokenizer that is too large would go unnoticed."""
-        if (tokens := self.backend.get_vocab_size()) > vocabulary:
+        if self.backend.get_vocab_size() <= vocabulary:
+            return
+        # No text gives a special token, so one may lie past the end unless reading out itself inserts it.
+        special = {index for index, token in self.backend.get_added_tokens_decoder().items() if token.special}
+        inserted = [self.special_id(role) or 0 for role in ("bos", "eos", "mask")] + self.frame[0] + self.frame[1]
+        if (tokens := max([*set(self.backend.get_vocab().values()) - special, *inserted]) + 1) > vocabulary:
             raise InputError(f"{model_name}: the tokenizer has {tokens:,} tokens but the model only {vocabulary:,}")
 
     def save(self, folder: Path) -> None:
@@ -90,7 +95,7 @@ class Tokenizer:
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast", **named})
 
 
-def read_tokenizer(folder: Path, family: str, masked: bool = False) -> Tokenizer:
+def read_tokenizer(folder: Path, family: str, masked: bool = False, by_transformers: bool = False) -> Tokenizer:
     """The tokenizer in a Hugging Face folder, as its model was trained with it. `family` is the `model_type`."""
     if not any((folder / name).exists() for name in ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model")):
         raise InputError(f"{folder} has no tokenizer: expected tokenizer.json, or vocab.json with merges.txt")
@@ -98,12 +103,17 @@ def read_tokenizer(folder: Path, family: str, masked: bool = False) -> Tokenizer
     for name in ("tokenizer_config.json", "special_tokens_map.json"):
         if (folder / name).exists():
             settings |= read_json(folder / name)
-    overridden = settings.get("add_prefix_space") or settings.get("add_bos_token")
     file, saved = folder / "tokenizer.json", None
+    # Importing transformers takes seconds and brings in PyTorch, so it is kept for folders that need interpreting.
+    if family in DEFAULT_SPECIAL_TOKENS:
+        by_transformers |= bool(settings.get("add_prefix_space") or settings.get("add_bos_token"))
+    else:
+        by_transformers |= not settings.get("eos_token")
     try:
-        # Importing transformers takes seconds, so it is kept for folders that need interpreting.
-        if family in DEFAULT_SPECIAL_TOKENS and file.exists() and not overridden:
+        if file.exists() and not by_transformers:
             backend = tokenizers.Tokenizer.from_file(str(file))
+            if settings.get("add_prefix_space"):
+                backend = _with_saved_steps(backend, file, settings)
             named = {role: settings.get(f"{role}_token") for role in _ROLES}
         else:
             import transformers

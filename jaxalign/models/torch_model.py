@@ -11,12 +11,12 @@ import numpy as np
 
 from jaxalign.errors import InputError, first_line
 from jaxalign.files import digest
-from jaxalign.models.interface import Batch
+from jaxalign.models.hf_config import names_language_model
+from jaxalign.models.hf_weights import UNUSED, WRAPPERS
+from jaxalign.models.interface import LONGEST_CONTEXT, Batch, no_output_layer
+from jaxalign.models.placement import default_device
 from jaxalign.models.tokenizer import Tokenizer, read_tokenizer
 from jaxalign.models.weight_files import import_torch
-
-# For models that state no limit or a vast one: attention's memory grows with the square of the window.
-_LONGEST_CONTEXT = 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class TorchModel:
     network: Any = dataclasses.field(repr=False)
     tokenizer: Tokenizer = dataclasses.field(repr=False)
     files: list[Path] = dataclasses.field(repr=False)
+    predicts: bool = True  # False if it was saved without its output layer
     omits_embedding: bool = False  # transformers starts the hidden states of Mamba and RWKV after the first block
 
     packs = False  # not every architecture honours a mask between texts
@@ -48,6 +49,8 @@ class TorchModel:
                 hooks.enter_context(self._blocks[0].register_forward_pre_hook(lambda _, given: inputs.append(given[0])))
             if before_norm:
                 hooks.enter_context(_keep_outputs(self._blocks[-1], outputs))
+            elif narrowing := getattr(self._text_network, "project_out", None):  # OPT-350m's, after its top layer
+                hooks.enter_context(narrowing.register_forward_pre_hook(lambda _, given: outputs.append(given[0])))
             hidden = self._hidden_states(batch)
         if inputs:
             hidden = [inputs[0], *hidden[:-2], hidden[-1]]
@@ -58,6 +61,9 @@ class TorchModel:
         return [hidden[layer][:, : batch.tokens.shape[1]].flatten(0, 1)[batch.picks].cpu().numpy() for layer in layers]
 
     def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> np.ndarray:
+        if not self.predicts:
+            raise no_output_layer(self.name)
+
         def keep_picks(_: Any, inputs: tuple[Any]) -> Any:
             return inputs[0].flatten(0, 1)[batch.picks][None]
 
@@ -81,10 +87,16 @@ class TorchModel:
     def _hidden_states(self, batch: Batch) -> list[Any]:
         return list(self._call(self.network.base_model, batch, output_hidden_states=True).hidden_states)
 
+    @property
+    def _text_network(self) -> Any:
+        """Without the blocks that a model such as Gemma 3 has for images."""
+        base = self.network.base_model
+        return getattr(base, "language_model", getattr(base, "decoder", base))
+
     @functools.cached_property
     def _blocks(self) -> list[Any]:
         """Empty if the network has no plain list of them."""
-        for module in self.network.base_model.modules():
+        for module in self._text_network.modules():
             if type(module).__name__ == "ModuleList" and len(module) == self.depth:
                 return list(module)
         return []
@@ -96,8 +108,17 @@ def _keep_outputs(block: Any, outputs: list[Any]) -> Any:
     )
 
 
-def load_torch_model(name: str, folder: Path, files: list[Path]) -> TorchModel:
-    torch = import_torch(f"{name}, which is neither a GPT-2 nor a RoBERTa,")
+def torch_device(torch: Any) -> str:
+    """The GPU of the calling worker, so that workers do not all fill the first."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    device = default_device()
+    return f"cuda:{device.local_hardware_id}" if device.platform == "gpu" else "cuda"
+
+
+def load_torch_model(name: str, folder: Path, files: list[Path], reason: str) -> TorchModel:
+    """`reason` says why it cannot run in Flax."""
+    torch = import_torch(f"{name} ({reason})")
     import transformers  # takes seconds, which the Flax models are spared
 
     try:
@@ -116,28 +137,31 @@ def load_torch_model(name: str, folder: Path, files: list[Path]) -> TorchModel:
             trust_remote_code=False,
             weights_only=True,
             output_loading_info=True,
+            key_mapping=dict.fromkeys(WRAPPERS, ""),
         )
     except Exception as error:  # each file format has its own types
         raise InputError(f"cannot load the weights of {name}: {first_line(error)[:160]}") from error
-    if report["missing_keys"]:
-        raise InputError(f"{name}: the weights lack the tensor {min(report['missing_keys'])}")
-    # Another task's head may come along, but nothing of the network itself may be left over.
-    inside = f"{network.base_model_prefix}."
-    if spare := [key for key in report["unexpected_keys"] if key.startswith(inside) and ".pooler." not in key]:
+    # The output layer may be absent and another task's head may come along, but the network itself must be exact.
+    inside, needs_head = f"{network.base_model_prefix}.", names_language_model(config.to_dict())
+    if missing := [key for key in report["missing_keys"] if needs_head or key.startswith(inside)]:
+        raise InputError(f"{name}: the weights lack the tensor {min(missing)}")
+    if spare := [key for key in report["unexpected_keys"] if key.startswith(inside) and not UNUSED.search(key)]:
         raise InputError(f"{name}: the weights hold {min(spare)}, which is no part of this {config.model_type}")
 
     # Models of RoBERTa's kind spend the first rows of their position table on padding.
     padding_row = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", None) if masked else None
-    positions = getattr(config, "max_position_embeddings", None) or _LONGEST_CONTEXT
+    text = config.get_text_config()
+    positions = getattr(text, "max_position_embeddings", None) or LONGEST_CONTEXT
     model = TorchModel(
         name,
         causal=not masked,
-        context=min(positions - (0 if padding_row is None else padding_row + 1), _LONGEST_CONTEXT),
-        depth=config.num_hidden_layers,
-        width=config.hidden_size,
-        network=network.to("cuda" if torch.cuda.is_available() else "cpu").eval(),
-        tokenizer=read_tokenizer(folder, config.model_type, masked),
+        context=min(positions - (0 if padding_row is None else padding_row + 1), LONGEST_CONTEXT),
+        depth=text.num_hidden_layers,
+        width=text.hidden_size,
+        network=network.to(torch_device(torch)).eval(),
+        tokenizer=read_tokenizer(folder, config.model_type, masked, by_transformers=True),
         files=[folder / "config.json", *files],
+        predicts=not report["missing_keys"],
     )
     model.tokenizer.check_fits(len(network.get_input_embeddings().weight), name)
     model = dataclasses.replace(model, omits_embedding=_omits_embedding(model))

@@ -1,6 +1,8 @@
-"""GPT-2 and RoBERTa in Flax, as one transformer whose parts also run by themselves."""
+"""Every family in Flax, as one transformer whose parts also run by themselves."""
 
+import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +14,7 @@ from jaxalign.models.architecture import ACTIVATIONS, Architecture
 from jaxalign.models.dropout import Dropout
 from jaxalign.models.kernels import attend_with
 from jaxalign.models.precision import precision_of
+from jaxalign.models.rotary import rotate
 
 Params = dict[str, Any]
 
@@ -20,21 +23,23 @@ _normal = nn.initializers.normal(0.02)
 
 class _Part(nn.Module):
     architecture: Architecture
-    dtype: Any = jnp.float32  # of the products; parameters, norms and the residual stream are always float32
+    dtype: Any = jnp.float32  # of the products, whatever the parameters' type; norms and the stream are float32
     kernel: str = "plain"  # of attention
 
-    def dense(self, features: int, name: str, inputs: jax.Array) -> jax.Array:
-        layer = nn.Dense(features, dtype=self.dtype, precision=precision_of(self.dtype), kernel_init=_normal, name=name)
+    def dense(self, features: int, name: str, inputs: jax.Array, bias: bool = True) -> jax.Array:
+        layer = nn.Dense(features, bias, self.dtype, precision=precision_of(self.dtype), kernel_init=_normal, name=name)
         # Given more than two axes, XLA's CPU compiler transposes every gradient in a slow loop.
         return layer(inputs.reshape(-1, inputs.shape[-1])).reshape(*inputs.shape[:-1], features)
 
-    def norm(self, name: str = "norm") -> nn.LayerNorm:
-        return nn.LayerNorm(self.architecture.norm_epsilon, use_fast_variance=False, name=name)
+    def norm(self, name: str = "norm") -> nn.Module:
+        kind = nn.RMSNorm if self.architecture.rms_norm else nn.LayerNorm
+        return kind(self.architecture.norm_epsilon, use_fast_variance=False, name=name)
 
     def residual(
-        self, states: jax.Array, branch: Callable[[jax.Array], jax.Array], dropout: Dropout | None
+        self, states: jax.Array, source: jax.Array, branch: Callable[[jax.Array], jax.Array], dropout: Dropout | None
     ) -> jax.Array:
-        change = branch(self.norm()(states) if self.architecture.causal else states).astype(jnp.float32)
+        """Adds to `states` what `branch` makes of `source`."""
+        change = branch(self.norm()(source) if self.architecture.causal else source).astype(jnp.float32)
         states += dropout(change) if dropout else change
         return states if self.architecture.causal else self.norm()(states)
 
@@ -44,53 +49,75 @@ class Embedding(_Part):
     def __call__(self, tokens: jax.Array, positions: jax.Array, dropout: Dropout | None = None) -> jax.Array:
         """[batch, token] ids and positions from 0, to [batch, token, unit]."""
         shape = self.architecture
-        states = self.param("tokens", _normal, (shape.vocabulary, shape.width))[tokens]
+        states = self.param("tokens", _normal, (shape.vocabulary, shape.width))[tokens].astype(jnp.float32)
         if shape.token_types:
             states += self.param("types", _normal, (shape.token_types, shape.width))[0][None, None]
-        table = self.param("positions", _normal, (shape.first_position + shape.context, shape.width))
-        states += table[shape.first_position + positions]
+        if not shape.rotary:
+            table = self.param("positions", _normal, (shape.first_position + shape.context, shape.width))
+            states += table[shape.first_position + positions]
         states = states if shape.causal else self.norm()(states)
         return dropout(states) if dropout else states
 
 
 class Attention(_Part):
+    rotates: bool = False
+    window: int = 0
+
     @nn.compact
     def __call__(
-        self, states: jax.Array, segments: jax.Array | None, scale: float | jax.Array, dropout: Dropout | None = None
+        self,
+        states: jax.Array,
+        positions: jax.Array,
+        segments: jax.Array | None,
+        scale: float | jax.Array,
+        dropout: Dropout | None = None,
     ) -> jax.Array:
         shape = self.architecture
+        key_heads = shape.key_heads or shape.heads
 
         def branch(inputs: jax.Array) -> jax.Array:
-            projected = self.dense(3 * shape.width, "input", inputs)
-            queries, keys, values = jnp.unstack(projected.reshape(*inputs.shape[:2], 3, shape.heads, -1), axis=2)
+            projected = self.dense(sum(shape.attention_widths), "input", inputs, shape.attention_bias)
+            by_head = projected.reshape(*inputs.shape[:2], -1, shape.units_in_head)
+            queries, keys, values = jnp.split(by_head, [shape.heads, shape.heads + key_heads], axis=2)
+            if shape.norms_heads:
+                queries = self.norm("query_norm")(queries).astype(self.dtype)
+                keys = self.norm("key_norm")(keys).astype(self.dtype)
+            if self.rotates:
+                queries, keys = rotate(queries, positions, shape), rotate(keys, positions, shape)
+            if key_heads != shape.heads:
+                keys, values = (jnp.repeat(each, shape.heads // key_heads, axis=2) for each in (keys, values))
+            of_weights = dropout and dropout.at(0)
             mixed = attend_with(
-                self.kernel, queries * scale, keys, values, segments, shape.causal, dropout and dropout.at(0)
+                self.kernel, queries * scale, keys, values, segments, shape.causal, of_weights, self.window
             )
-            return self.dense(shape.width, "output", mixed.reshape(inputs.shape))
+            return self.dense(shape.width, "output", mixed.reshape(*inputs.shape[:2], -1), shape.attention_output_bias)
 
-        return self.residual(states, branch, dropout and dropout.at(1))
+        return self.residual(states, states, branch, dropout and dropout.at(1))
 
 
 class FeedForward(_Part):
     @nn.compact
-    def __call__(self, states: jax.Array, dropout: Dropout | None = None) -> jax.Array:
+    def __call__(self, states: jax.Array, block_input: jax.Array, dropout: Dropout | None = None) -> jax.Array:
         shape = self.architecture
+        dense = functools.partial(self.dense, bias=shape.feed_forward_bias)
 
         def branch(inputs: jax.Array) -> jax.Array:
             # The backward pass computes the activation again, which costs less than storing its several parts.
             activate = jax.checkpoint(lambda x: ACTIVATIONS[shape.activation](x.astype(jnp.float32)), prevent_cse=False)
-            return self.dense(shape.width, "output", activate(self.dense(shape.feed_forward, "input", inputs)))
+            inner = dense(shape.feed_forward, "input", inputs)
+            inner = activate(dense(shape.feed_forward, "gate", inputs)) * inner if shape.gated else activate(inner)
+            return dense(shape.width, "output", inner)
 
-        return self.residual(states, branch, dropout)
+        return self.residual(states, block_input if shape.parallel else states, branch, dropout)
 
 
 class Head(_Part):
-    """From the last block's states to those that the output matrix multiplies. For GPT-2 this is the final norm."""
+    """From the last block's states to those that the output matrix multiplies. A causal model's is its final norm."""
 
     @nn.compact
     def __call__(self, states: jax.Array) -> jax.Array:
         shape = self.architecture
-        if not shape.tied:
+        if shape.predicts and not shape.tied:
             self.param("matrix", _normal, (shape.vocabulary, shape.width))
         if not shape.causal:
             self.param("bias", nn.initializers.zeros, (shape.vocabulary,))
@@ -105,15 +132,17 @@ class Transformer(_Part):
     @nn.compact
     def __call__(self, tokens: jax.Array, picks: jax.Array | None = None, dropout: Dropout | None = None) -> jax.Array:
         """[batch, token] ids to [batch, token, unit], or to [batch, pick, unit] for places given as [batch, pick]."""
-        settings = (self.architecture, self.dtype, self.kernel)
+        shape = self.architecture
+        settings = (shape, self.dtype, self.kernel)
         sites = (dropout and dropout.at(site) for site in itertools.count())
-        states = Embedding(*settings, name="embedding")(tokens, jnp.arange(tokens.shape[1])[None], next(sites))
-        for block in range(self.architecture.depth):
-            scale = self.architecture.attention_scale(block)
-            states = Attention(*settings, name=f"attention_{block}")(states, None, scale, next(sites))
-            if picks is not None and block + 1 == self.architecture.depth:
-                states = jnp.take_along_axis(states, picks[..., None], axis=1)  # nothing attends to what follows
-            states = FeedForward(*settings, name=f"feed_forward_{block}")(states, next(sites))
+        positions = jnp.arange(tokens.shape[1])[None]
+        states = Embedding(*settings, name="embedding")(tokens, positions, next(sites))
+        for block in range(shape.depth):
+            attention = Attention(*settings, **shape.attention_kind(block), name=f"attention_{block}")
+            halves = [attention(states, positions, None, shape.attention_scale(block), next(sites)), states]
+            if picks is not None and block + 1 == shape.depth:  # nothing attends to what follows
+                halves = [jnp.take_along_axis(each, picks[..., None], axis=1) for each in halves]
+            states = FeedForward(*settings, name=f"feed_forward_{block}")(halves[0], halves[1], next(sites))
         return Head(*settings, name="head")(states)
 
 
@@ -122,29 +151,47 @@ def output_layer(params: Params) -> tuple[jax.Array, jax.Array | None]:
     return params["head"].get("matrix", params["embedding"]["tokens"]), params["head"].get("bias")
 
 
-def parameter_shapes(architecture: Architecture) -> dict[str, tuple[int, ...]]:
+def parameter_shapes(shape: Architecture) -> dict[str, tuple[int, ...]]:
     """Every parameter's path, such as "attention_0/input/kernel", and its shape."""
-    width, vocabulary = architecture.width, architecture.vocabulary
-    shapes: dict[str, tuple[int, ...]] = {
-        "embedding/tokens": (vocabulary, width),
-        "embedding/positions": (architecture.first_position + architecture.context, width),
-    }
-    norms = ["head"]
-    dense = {}
-    for block in range(architecture.depth):
-        norms += [f"attention_{block}", f"feed_forward_{block}"]
-        dense[f"attention_{block}/input"] = (width, 3 * width)
-        dense[f"attention_{block}/output"] = (width, width)
-        dense[f"feed_forward_{block}/input"] = (width, architecture.feed_forward)
-        dense[f"feed_forward_{block}/output"] = (architecture.feed_forward, width)
-    if architecture.token_types:
-        shapes["embedding/types"] = (architecture.token_types, width)
-    if not architecture.tied:
+    width, vocabulary = shape.width, shape.vocabulary
+    shapes: dict[str, tuple[int, ...]] = {"embedding/tokens": (vocabulary, width)}
+
+    def dense(path: str, inputs: int, outputs: int, bias: bool) -> None:
+        shapes[f"{path}/kernel"] = (inputs, outputs)
+        if bias:
+            shapes[f"{path}/bias"] = (outputs,)
+
+    def norm(path: str, units: int = width) -> None:
+        shapes[f"{path}/scale"] = (units,)
+        if not shape.rms_norm:
+            shapes[f"{path}/bias"] = (units,)
+
+    if not shape.rotary:
+        shapes["embedding/positions"] = (shape.first_position + shape.context, width)
+    if shape.token_types:
+        shapes["embedding/types"] = (shape.token_types, width)
+    for block in range(shape.depth):
+        attention, feed_forward = f"attention_{block}", f"feed_forward_{block}"
+        norm(f"{attention}/norm")
+        dense(f"{attention}/input", width, sum(shape.attention_widths), shape.attention_bias)
+        dense(f"{attention}/output", shape.attention_widths[0], width, shape.attention_output_bias)
+        if shape.norms_heads:
+            norm(f"{attention}/query_norm", shape.units_in_head)
+            norm(f"{attention}/key_norm", shape.units_in_head)
+        norm(f"{feed_forward}/norm")
+        dense(f"{feed_forward}/input", width, shape.feed_forward, shape.feed_forward_bias)
+        dense(f"{feed_forward}/output", shape.feed_forward, width, shape.feed_forward_bias)
+        if shape.gated:
+            dense(f"{feed_forward}/gate", width, shape.feed_forward, shape.feed_forward_bias)
+    norm("head/norm" if shape.causal else "embedding/norm")
+    if shape.predicts and not shape.tied:
         shapes["head/matrix"] = (vocabulary, width)
-    if not architecture.causal:
-        norms.append("embedding")
-        dense["head/dense"] = (width, width)
+    if shape.predicts and not shape.causal:
+        dense("head/dense", width, width, bias=True)
+        norm("head/norm")
         shapes["head/bias"] = (vocabulary,)
-    for path, shape in dense.items():
-        shapes |= {f"{path}/kernel": shape, f"{path}/bias": shape[1:]}
-    return shapes | {f"{path}/norm/{leaf}": (width,) for path in norms for leaf in ("scale", "bias")}
+    return shapes
+
+
+def count_parameters(architecture: Architecture) -> int:
+    return sum(math.prod(shape) for shape in parameter_shapes(architecture).values())

@@ -14,6 +14,8 @@ from jaxalign.files import read_json
 
 # In order of preference.
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+# Weights of these types are kept so. Any other becomes float32.
+HALF_TYPES = ("float16", "bfloat16")
 
 
 def import_torch(purpose: str) -> ModuleType:
@@ -51,7 +53,13 @@ def _open_safetensors(file: Path) -> dict[str, Callable[[], np.ndarray]]:
         opened = safetensors.safe_open(file, framework="numpy")
     except safetensors.SafetensorError as error:
         raise _damaged(file, error) from error
-    return {name: functools.partial(opened.get_tensor, name) for name in opened.keys()}  # noqa: SIM118
+
+    def read(name: str) -> np.ndarray:
+        # Opened anew, because every page that has been read stays in memory for as long as the file is mapped.
+        with safetensors.safe_open(file, framework="numpy") as reopened:
+            return reopened.get_tensor(name)
+
+    return {name: functools.partial(read, name) for name in opened.keys()}  # noqa: SIM118
 
 
 def _open_pickled(file: Path) -> dict[str, Callable[[], np.ndarray]]:
@@ -66,6 +74,8 @@ def _open_pickled(file: Path) -> dict[str, Callable[[], np.ndarray]]:
         raise InputError(f"{file} is not a plain dictionary of tensors")
 
     def read(name: str) -> np.ndarray:
-        return state.pop(name).detach().float().numpy()  # popped, so that the model is never in memory twice
+        tensor = state.pop(name).detach()  # popped, so that the model is never in memory twice
+        saved = str(tensor.dtype).removeprefix("torch.")
+        return tensor.view(torch.int16).numpy().view(saved) if saved in HALF_TYPES else tensor.float().numpy()
 
     return {name: functools.partial(read, name) for name in state}

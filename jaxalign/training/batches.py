@@ -64,7 +64,7 @@ class Batches:
         text = self.ids[places % len(self.ids)].astype(np.int32)
         counted = (places[:, 1:] < len(self.ids)) | (not validating)
         seeds = np.zeros(len(starts), np.uint32) if validating else random.integers(2**32, size=len(starts), dtype="u4")
-        if self.config.family == "gpt2":
+        if self.config.family != "roberta":
             return Lines(text[:, :-1], None, text[:, 1:], counted.astype(np.float32), seeds)
         return self._masked(text[:, 1:], counted, seeds, random, validating)
 

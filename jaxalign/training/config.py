@@ -47,7 +47,9 @@ class TrainingConfig:
     500
     """
 
-    family: Literal["gpt2", "roberta"] = _setting("gpt2", "gpt2 predicts the next token; roberta, masked ones.")
+    family: Literal["gpt2", "roberta", "gpt_neox", "llama", "mistral", "qwen2", "qwen3", "smollm3"] = _setting(
+        "gpt2", "gpt2, gpt_neox, llama, mistral, qwen2, qwen3 and smollm3 predict the next token; roberta, masked ones."
+    )
     depth: int = _whole(12, "Transformer blocks.", ge=1, lt=1_000)
     width: int = _whole(768, "Units in a layer.", ge=1, lt=100_000)
     heads: int = _whole(12, "Attention heads.", ge=1)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.kernels import choose_kernel
-from jaxalign.models.transformer import parameter_shapes
+from jaxalign.models.transformer import count_parameters
 from jaxalign.training.config import TrainingConfig
 from jaxalign.training.cross_entropy import Tiling
 
@@ -73,9 +73,6 @@ def _tokens_that_fit(memory: int, shape: Architecture, precision: str, attention
     state = 24 * count_parameters(shape)  # weights, two moments, two gradients and a rounded copy
     size = 2 if precision == "bfloat16" else 4
     weights = 0 if attention != "plain" else (4 + 2 * size) * shape.heads * shape.context
-    block = (16 + 8 * size) * shape.width + (4 + 2 * size) * shape.feed_forward + weights
+    inner = shape.feed_forward * (2 if shape.gated else 1)
+    block = (16 + 8 * size) * shape.width + (4 + 2 * size) * inner + weights
     return int(0.8 * (memory - state)) // ((shape.depth + 2) * block)
-
-
-def count_parameters(architecture: Architecture) -> int:
-    return sum(math.prod(shape) for shape in parameter_shapes(architecture).values())

@@ -16,16 +16,26 @@ from jaxalign.errors import InputError
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.dropout import Dropout
 from jaxalign.models.tokenizer import Tokenizer
-from jaxalign.models.transformer import Params, Transformer, output_layer
+from jaxalign.models.transformer import Params, Transformer, count_parameters, output_layer
 from jaxalign.training.batches import Batches, Lines
 from jaxalign.training.config import SETTINGS, TrainingConfig
 from jaxalign.training.cross_entropy import cross_entropy
-from jaxalign.training.execution import count_parameters, make_plan
+from jaxalign.training.execution import make_plan
 
 _AXIS = "device"
 _PREFETCH = 2  # batches
 _MOST_PARAMETERS = 10**10  # every device holds the whole state
 _UNTRACED = ("seed", "initialisation", "validate_every", "patience", "milestones", "save_seconds")
+# What transformers' config of each family has by default, where that is not `Architecture`'s.
+_LLAMA = {"norm_epsilon": 1e-6, "attention_bias": False, "feed_forward_bias": False}
+_FAMILY_SETTINGS: dict[str, dict[str, Any]] = {
+    "gpt_neox": {"parallel": True, "rotary_share": 0.25},
+    "llama": _LLAMA,
+    "mistral": _LLAMA,
+    "qwen2": _LLAMA | {"attention_bias": True},
+    "qwen3": _LLAMA,
+    "smollm3": _LLAMA | {"rotary_base": 2e6},
+}
 
 
 class State(NamedTuple):
@@ -54,6 +64,8 @@ def architecture_of(config: TrainingConfig, tokenizer: Tokenizer) -> Architectur
         tied=config.tied,
         first_position=(tokenizer.special_id("pad") or 0) + 1 if masked else 0,
         token_types=1 if masked else 0,
+        unrotated_blocks=tuple(range(3, config.depth, 4)) if config.family == "smollm3" else (),
+        **_FAMILY_SETTINGS.get(config.family, {}),
     )
     if (parameters := count_parameters(architecture)) > _MOST_PARAMETERS:
         raise InputError(f"this model has {parameters:,} parameters, and the limit is {_MOST_PARAMETERS:,}")

@@ -16,7 +16,7 @@ def flops_per_token(shape: Architecture, mask_rate: float) -> float:
     """The operations in the products that the forward and backward passes cannot do without."""
     predicting = 1.0 if shape.causal else mask_rate
     attention = 4 * shape.width**2 + shape.width * shape.context * (1 if shape.causal else 2)
-    feed_forward = 2 * shape.width * shape.feed_forward
+    feed_forward = (3 if shape.gated else 2) * shape.width * shape.feed_forward
     head = shape.width * (shape.vocabulary + (0 if shape.causal else shape.width))
     return 6 * (shape.depth * attention + (shape.depth - 1 + predicting) * feed_forward + predicting * head)
 

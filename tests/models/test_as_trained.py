@@ -11,6 +11,8 @@ import torch
 import transformers
 
 import jaxalign
+from jaxalign.files import digest
+from jaxalign.models.tokenizer import read_tokenizer
 from tests import tiny
 
 TEXT = "The Keeper lit the lamp."
@@ -51,7 +53,11 @@ def test_lower_casing_and_a_prefix_space_are_kept(family, folder):
     assert tiny.relative_error(jaxalign.extract(model, [TEXT, "The"]), np.stack(expected, axis=1)) < 1e-4
 
     rebuilt = transformers.AutoTokenizer.from_pretrained(folder)
-    encoder = tiny.as_first_released(encoder_of(model, 1), model.tokenizer.unmended)
+    encoder = tiny.as_first_released(
+        encoder_of(model, 1), read_tokenizer(folder, family, by_transformers=True).unmended
+    )
+    if family == "llama":  # it ran through PyTorch, whose models are known by their files
+        encoder.record["weights_sha256"] = digest(folder / "config.json", folder / "model.safetensors")
     state = tiny.run(original, rebuilt(TEXT).input_ids)[0][1, -1:]
     np.testing.assert_allclose(encoder.predict([TEXT]), encoder.from_features(state), atol=1e-4)
 

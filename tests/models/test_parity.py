@@ -7,6 +7,9 @@ import jaxalign
 from jaxalign.models.transformer import Transformer, output_layer, parameter_shapes
 from tests import tiny
 
+# With heads of 12 units, one pair is kept, one is on the ramp and four are slowed.
+LLAMA_3 = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "original_max_position_embeddings": 16}
+LLAMA_3 |= {"low_freq_factor": 1.0, "high_freq_factor": 2.0}
 VARIANTS = {
     "gpt2": ("gpt2", {}),
     "layer-scaled": ("gpt2", {"scale_attn_by_inverse_layer_idx": True, "reorder_and_upcast_attn": True}),
@@ -15,6 +18,13 @@ VARIANTS = {
     "odd-sizes": ("gpt2", {"vocab_size": 2100, "n_inner": 17, "n_positions": 150, "layer_norm_epsilon": 1e-2}),
     "roberta": ("roberta", {}),
     "roberta-untied": ("roberta", {"tie_word_embeddings": False, "type_vocab_size": 2, "hidden_act": "relu"}),
+    "neox": ("gpt_neox", {"rotary_pct": 0.5, "rotary_emb_base": 50}),
+    "neox-serial": ("gpt_neox", {"use_parallel_residual": False, "attention_bias": False, "tie_word_embeddings": True}),
+    "llama-3": ("llama", {"rope_parameters": LLAMA_3, "head_dim": 12, "attention_bias": True, "mlp_bias": True}),
+    "mistral": ("mistral", {"sliding_window": 5, "rope_parameters": {"rope_type": "linear", "factor": 3.0}}),
+    "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 2}),
+    "qwen3": ("qwen3", {"head_dim": 6, "num_key_value_heads": 1, "rms_norm_eps": 0.01, "tie_word_embeddings": True}),
+    "smollm3": ("smollm3", {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 4}),
 }
 
 
@@ -34,11 +44,11 @@ def test_variants_match_pytorch_and_survive_export(variant, tmp_path):
     _, logits = tiny.run(original, ids)
     assert tiny.relative_error(logits_of(model, ids), logits) < 1e-4
 
-    sentence = "The boats turned home."
-    expected = tiny.last_state(original, tokenizer, sentence)
-    assert tiny.relative_error(jaxalign.extract(model, [sentence])[:, 0], expected) < 1e-4
+    sentences = ["The boats turned home.", "She wrote the hour in her book."]  # packed into one line
+    expected = np.stack([tiny.last_state(original, tokenizer, each) for each in sentences], axis=1)
+    assert tiny.relative_error(jaxalign.extract(model, sentences), expected) < 1e-4
 
-    jaxalign.export(model, tmp_path / "exported")
+    jaxalign.export(folder, tmp_path / "exported")
     exported, exported_tokenizer = tiny.reference(tmp_path / "exported")
     assert exported_tokenizer(tiny.TEXT).input_ids == tokenizer(tiny.TEXT).input_ids
     np.testing.assert_allclose(tiny.run(exported, ids)[1], logits, atol=1e-5)

@@ -56,6 +56,7 @@ def losses(network, tokenizer, text):
 )
 def test_states_and_probabilities_match_pytorch(name):
     model = jaxalign.load_model(name)
+    assert model.packs == ("bert-base-cased" not in name)
     original, tokenizer = tiny.reference(name)
     single_states, single = last_states(original, tokenizer), losses(original, tokenizer, SENTENCES[0])
     to_float64(original)

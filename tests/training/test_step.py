@@ -23,7 +23,7 @@ def torch_loss(model, lines, reduction="mean"):
     return torch.nn.functional.cross_entropy(logits[counted], torch.tensor(lines.targets[counted]).long())
 
 
-@pytest.mark.parametrize(("family", "tied"), [("gpt2", False), ("roberta", True)])
+@pytest.mark.parametrize(("family", "tied"), [("gpt2", False), ("roberta", True), ("gpt_neox", False), ("qwen3", True)])
 def test_twenty_steps_follow_pytorch(family, tied, corpus, tmp_path):
     config = PLAIN.replace(family=family, tied=tied, depth=2)
     run = train(config, corpus, tmp_path / "run")
@@ -54,11 +54,11 @@ def test_twenty_steps_follow_pytorch(family, tied, corpus, tmp_path):
     # Reading out frames a text as training did.
     ids = tokenizer("The boats turned home.").input_ids
     assert (ids[0] == tokenizer.bos_token_id) == (family == "roberta")
-    assert (tokenizer.bos_token == "</s>") == (family == "gpt2")
+    assert (tokenizer.bos_token == "</s>") == (family != "roberta")
     features = jaxalign.extract(jaxalign.load_model(tmp_path / "run"), ["The boats turned home."])[:, 0]
-    opened = [tokenizer.bos_token_id, *ids] if family == "gpt2" else ids
+    opened = [tokenizer.bos_token_id, *ids] if family != "roberta" else ids
     states, _ = tiny.run(model.requires_grad_(False), opened)
-    assert tiny.relative_error(features, states[:, -1 if family == "gpt2" else -2]) < 1e-2
+    assert tiny.relative_error(features, states[:, -1 if family != "roberta" else -2]) < 1e-2
 
 
 def losses_of(config, corpus):
