@@ -20,10 +20,9 @@ from jaxalign.io.matching import match_rows
 from jaxalign.io.nifti import Mask, is_nifti
 from jaxalign.io.response_table import SUBJECT_NAMES, open_table
 from jaxalign.io.surface import Geometry, is_surface, open_surface, pair_hemispheres
-from jaxalign.io.tables import TABLE_SUFFIXES, Table
+from jaxalign.io.tables import Table, is_table
 
 _USUAL_NAMES = ("responses", "data")
-_TABLE_ENDINGS = (*TABLE_SUFFIXES, ".txt", ".gz")
 # A compressed file may be unpacked whole for each block, so blocks are large.
 _BLOCKS_AT_ONCE = 4
 
@@ -49,7 +48,9 @@ class Opened:
     notes: tuple[str, ...] = ()
 
 
-def open_responses(names: Sequence[str | Path], mask: str | Path | Mask | None, stimuli: Table | None = None) -> Opened:
+def open_responses(
+    names: Sequence[str | Path], mask: str | Path | Mask | None, stimuli: Table | None, missing: Sequence[str]
+) -> Opened:
     """One file, or the two of a pair of hemispheres. `stimuli` tells which columns of a table are ids."""
     name, no_variables = names[0], ArrayFile(Path(names[0]), {}, "")
     if is_surface(name):
@@ -68,11 +69,10 @@ def open_responses(names: Sequence[str | Path], mask: str | Path | Mask | None, 
         return opened
     if not Path(name).is_file():
         raise InputError(f"{name}: no such file")
-    if not str(name).lower().endswith(_TABLE_ENDINGS):
+    if not (is_table(name) or Path(name).suffix.lower() == ".txt"):
         raise InputError(f"{name} must be a table, a NIfTI, GIFTI or CIFTI image, or end in {', '.join(READERS)}")
-    file, array, targets, unused = open_table(name, stimuli)
-    notes = [f"These columns are not taken for responses: {', '.join(unused[:10])}."] if unused else []
-    return Opened(file, array, volume, None if volume else np.array(targets), tuple(notes))
+    file, array, targets, notes = open_table(name, stimuli, missing)
+    return Opened(file, array, volume, None if volume else np.array(targets), notes)
 
 
 def check_mask(array: Array, mask: Geometry | None) -> None:
@@ -81,7 +81,12 @@ def check_mask(array: Array, mask: Geometry | None) -> None:
 
 
 def read_response_files(
-    names: Sequence[str | Path], table: Table, keys: Sequence[str], places: np.ndarray, mask: str | Path | Mask | None
+    names: Sequence[str | Path],
+    table: Table,
+    keys: Sequence[str],
+    places: np.ndarray,
+    mask: str | Path | Mask | None,
+    missing: Sequence[str] = (),
 ) -> Recordings:
     """Each file, or pair of hemispheres, is a subject's.
 
@@ -89,7 +94,7 @@ def read_response_files(
     """
     files = [[names[index] for index in pair] for pair in pair_hemispheres(names, [None] * len(names))]
     owners = _subject_names([without_side(own[0]) if len(own) > 1 else own[0] for own in files])
-    opened = [open_responses(own, mask, table) for own in files]
+    opened = [open_responses(own, mask, table, missing) for own in files]
     matched = [match_rows(each.file, each.array, table, keys) for each in opened]
     dtype = np.result_type(np.float32, *(array.dtype for array, _ in matched))
     buffer = ResponseBuffer(places.shape[1], sum(array.shape[-1] for array, _ in matched), dtype)

@@ -11,20 +11,22 @@ from jaxalign.datasets.columns import Columns, given
 from jaxalign.datasets.response_files import Opened, check_mask, open_responses
 from jaxalign.datasets.stimulus_table import check_distinct, first_conflict
 from jaxalign.datasets.stories import Run, story_benchmark
+from jaxalign.encoding.responses import as_floats
 from jaxalign.errors import InputError
 from jaxalign.io.gifti import without_side
 from jaxalign.io.lazy_array import Array
+from jaxalign.io.missing_codes import blank_codes
 from jaxalign.io.response_table import SUBJECT_NAMES
 from jaxalign.io.surface import Surface, pair_hemispheres
-from jaxalign.io.tables import Table, read_table
+from jaxalign.io.tables import Table, TableSource, name_of, read_table
 from jaxalign.io.word_times import describe, read_words
 from jaxalign.progress import Progress
 
 _LONGEST_TR = 60
-_FLAGS = ("tr", "first_scan", "trim", "delays", "mask", "text_column", "subject_column")
+_FLAGS = ("tr", "first_scan", "trim", "delays", "mask", "text_column", "subject_column", "missing")
 
 
-def read_story_table(path: str | Path, columns: Columns, progress: Progress) -> Benchmark:
+def read_story_table(path: TableSource, columns: Columns, progress: Progress) -> Benchmark:
     assert columns.tr is not None
     if others := [name for name in given(vars(columns)) if name not in _FLAGS]:
         raise InputError(f"--{others[0]} does not apply to a table of runs")
@@ -52,8 +54,10 @@ def read_story_table(path: str | Path, columns: Columns, progress: Progress) -> 
     runs, firsts, notes = [], dict[str, Opened](), list[str]()
     for lines in recordings:
         line = lines[0]
-        opened = open_responses([response_files[each] for each in lines], mask_files[line])
+        opened = open_responses([response_files[each] for each in lines], mask_files[line], None, columns.missing)
         responses = _trimmed(opened.array, *trim)
+        if columns.missing or opened.names is not None:  # a scanner's whole numbers are no codes
+            responses = _without_codes(responses, columns.missing)
         check_mask(responses, opened.geometry)
         _check_same_targets(opened, firsts.setdefault(subjects[line], opened))
         scan_times = first_scans[line] + columns.tr * (trim[0] + np.arange(responses.shape[-2]))
@@ -63,7 +67,7 @@ def read_story_table(path: str | Path, columns: Columns, progress: Progress) -> 
     masks = {subject: first.geometry for subject, first in firsts.items() if first.geometry}
     targets = {subject: first.names.tolist() for subject, first in firsts.items() if first.names is not None}
     benchmark = story_benchmark(
-        runs, name=str(path), delays=columns.delays, masks=masks, targets=targets, progress=progress
+        runs, name=name_of(path), delays=columns.delays, masks=masks, targets=targets, progress=progress
     )
     return dataclasses.replace(benchmark, notes=(*describe(words.values()), *dict.fromkeys(notes)))
 
@@ -109,6 +113,15 @@ def _check_repeats(table: Table, runs: list[str], lines: list[int]) -> None:
                 f"{table.where(line)}: run {runs[line]!r} comes again with another {column!r}; name that "
                 "column 'subject' if these are different people, or 'repeat' if they are to be averaged"
             )
+
+
+def _without_codes(array: Array, missing: Sequence[str]) -> Array:
+    def read(index: tuple) -> np.ndarray:
+        values = as_floats(array[index]).copy()
+        blank_codes(values.reshape(-1, values.shape[-1]), missing, lambda _, target: f"{array.source}: target {target}")
+        return values
+
+    return dataclasses.replace(array, read=read)
 
 
 def _trimmed(array: Array, at_start: int, at_end: int) -> Array:

@@ -1,6 +1,7 @@
 """One subject's responses in a table, with a column for each target, opened as an array file is."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import ArrayFile
 from jaxalign.io.lazy_array import Array, in_memory
+from jaxalign.io.numbers import plain_id
 from jaxalign.io.tables import Table, read_table
 
 SUBJECT_NAMES = ("subject", "subjects", "subject_id", "participant", "participant_id", "sub")
@@ -16,8 +18,10 @@ _NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _FEWEST_COUNTED = 5  # rows, below which responses may be evenly spaced by chance
 
 
-def open_table(path: str | Path, stimuli: Table | None) -> tuple[ArrayFile, Array, list[str], list[str]]:
-    """The other columns as a file's variables, [row, target] values, the targets' names, and the unused columns.
+def open_table(
+    path: str | Path, stimuli: Table | None, missing: Sequence[str]
+) -> tuple[ArrayFile, Array, list[str], tuple[str, ...]]:
+    """The other columns as a file's variables, [row, target] values, the targets' names, and notes.
 
     Columns that `stimuli` has too are ids.
     """
@@ -27,16 +31,17 @@ def open_table(path: str | Path, stimuli: Table | None) -> tuple[ArrayFile, Arra
     if (who := table.names(SUBJECT_NAMES)) and len(set(table.labels(who[0]))) > 1:
         raise InputError(f"{path} has several subjects: give a file for each, or use it as --benchmark")
     ids = [name for name in table.header if name and stimuli is not None and stimuli.has(name)]
-    described = {"", *ids, *table.names(_DESCRIBING)}
-    names, values = _numeric(table, [name for name in table.header if name not in described])
-    measured = ~_are_counters(values)
+    described = {"", *ids, *table.names(_DESCRIBING), *filter(table.is_row_index, table.header)}
+    names, values = _numeric(table, [name for name in table.header if name not in described], missing)
+    measured = ~_are_counters(values) & ~_are_ids(values, stimuli)
     targets = np.array(names, str)[measured].tolist()
     if np.isnan(values[:, measured]).all():
         raise InputError(f"{path} has no column of responses that the table of stimuli does not have too")
     others = sorted(set(table.header).difference(targets, [""]), key=table.header.index)
     variables = {name: in_memory(f"{path}, column {name!r},", _labels(table, name)) for name in others}
-    unused = [name for name in others if name not in ids]
-    return ArrayFile(Path(path), variables, ""), in_memory(str(path), values[:, measured]), targets, unused
+    unused = ", ".join([name for name in others if name not in ids][:10])
+    notes = (*table.notes, f"These columns are not taken for responses: {unused}.") if unused else table.notes
+    return ArrayFile(Path(path), variables, ""), in_memory(str(path), values[:, measured]), targets, notes
 
 
 def _is_text(cells: list[str]) -> bool:
@@ -44,12 +49,12 @@ def _is_text(cells: list[str]) -> bool:
     return not any(map(_NUMBER.fullmatch, cells))
 
 
-def _numeric(table: Table, names: list[str]) -> tuple[list[str], np.ndarray]:
+def _numeric(table: Table, names: list[str], missing: Sequence[str]) -> tuple[list[str], np.ndarray]:
     try:
-        return names, table.numbers(names)
+        return names, table.numbers(names, missing)
     except InputError:
-        names = [name for name in names if not _is_text(table.verbatim(name))]
-        return names, table.numbers(names)
+        names = [name for name in names if not _is_text(table.rows.column(table.header.index(name)))]
+        return names, table.numbers(names, missing)
 
 
 def _are_counters(values: np.ndarray) -> np.ndarray:
@@ -60,6 +65,16 @@ def _are_counters(values: np.ndarray) -> np.ndarray:
     return (steps[0] > 0) & np.isclose(steps, steps[0], rtol=1e-3, atol=0).all(axis=0)
 
 
+def _are_ids(values: np.ndarray, stimuli: Table | None) -> np.ndarray:
+    """[column]: whether it has the whole numbers of a column of `stimuli`, under another name."""
+    found = (values == values.round()).all(axis=0) & (np.diff(np.sort(values, axis=0), axis=0) > 0).all(axis=0)
+    if stimuli is None or not found.any():
+        return np.zeros_like(found)
+    known = [set(map(plain_id, stimuli.rows.column(index))) for index in range(len(stimuli.header))]
+    found[found] = [{f"{value:.0f}" for value in column} in known for column in values[:, found].T.tolist()]
+    return found
+
+
 def _labels(table: Table, name: str) -> np.ndarray:
-    cells = table.verbatim(name)
-    return table.numbers([name])[:, 0] if all(map(_NUMBER.fullmatch, cells)) else np.array(cells)
+    cells = table.rows.column(table.header.index(name))
+    return np.array(table.ids(name) if all(map(str.strip, cells)) else cells)

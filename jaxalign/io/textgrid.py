@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxalign.errors import InputError
-from jaxalign.io.tables import check_size
+from jaxalign.io.delimited import check_size
 
 # To Praat, a file is its quoted texts and its free-standing numbers. All else is a comment.
 _TOKEN = re.compile(r'"((?:""|[^"])*)"|![^\n]*|(?<![^\s=])([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)')

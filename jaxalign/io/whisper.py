@@ -16,7 +16,7 @@ def read_whisper(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     try:
         entries = _entries(json.loads(text))
         times = np.array([[entry.get("start"), entry.get("end")] for entry in entries], float).reshape(-1, 2)
-        pieces = [entry["word"] if "word" in entry else entry["text"] for entry in entries]
+        pieces = [entry.get("word", entry.get("text")) or "" for entry in entries]
         begins = np.array([piece.startswith(" ") for piece in pieces], bool)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is not JSON as Whisper or WhisperX writes it ({first_line(error)})") from error

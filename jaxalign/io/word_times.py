@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxalign.errors import InputError
-from jaxalign.io.tables import read_table
+from jaxalign.io.tables import TableSource, read_table
 from jaxalign.io.textgrid import read_words_tiers
 from jaxalign.io.whisper import read_whisper
 
@@ -34,11 +34,12 @@ class Words:
     texts: list[str]
     starts: np.ndarray  # in seconds
     ends: np.ndarray  # the start again, where no end is known
-    labels: list[str] | None = None
     dropped: Sequence[str] = ()  # the entries that are no words
     lower_cased: int = 0  # words, as are the next two
     endless: int = 0
     untimed: int = 0
+    labels: list[str] | None = None
+    table_notes: tuple[str, ...] = ()
 
     @property
     def middles(self) -> np.ndarray:
@@ -46,7 +47,7 @@ class Words:
 
 
 def read_words(
-    path: str | Path,
+    path: TableSource,
     text_column: str | None = None,
     start_columns: Sequence[str] = _STARTS,
     label_column: str | None = None,
@@ -55,7 +56,7 @@ def read_words(
     """The spoken words of a file, each with a time.
 
     Args:
-        path: a table, a .TextGrid or a .json file.
+        path: a table or DataFrame, a .TextGrid or a .json file.
         text_column: a table's words. Default: `word`.
         start_columns: the first of these that a table has holds the starts.
         label_column: a table's labels, if they are wanted.
@@ -67,13 +68,12 @@ def read_words(
         >>> words.texts, words.starts.tolist(), words.dropped
         (['we', 'saw', '10', 'boats'], [1.0, 3.0, 4.0, 5.0], ['<unk>'])
     """
-    suffix = Path(path).suffix.lower() if isinstance(path, str | Path) else ""
-    if suffix not in (".textgrid", ".json"):
+    if not isinstance(path, str | Path) or (suffix := Path(path).suffix.lower()) not in (".textgrid", ".json"):
         return _read_table(path, text_column or "word", start_columns, label_column, with_ends)
     if column := label_column or (start_columns[0] if len(start_columns) == 1 else None):
         raise InputError(f"{path} is not a table, and has no column {column!r}")
     texts, starts, ends = read_whisper(Path(path)) if suffix == ".json" else read_words_tiers(Path(path))
-    return _spoken(Words(texts, starts, ends), path, lambda row: f"{path}, entry {row + 1}", suffix != ".json")
+    return _spoken(Words(texts, starts, ends), path, lambda row: f"{path}, entry {row + 1}", suffix != ".json")[0]
 
 
 def describe(files: Collection[Words]) -> tuple[str, ...]:
@@ -84,11 +84,12 @@ def describe(files: Collection[Words]) -> tuple[str, ...]:
         "Words with no end or duration are timed by their start": sum(words.endless for words in files),
         "Words with no time were placed between their neighbours": sum(words.untimed for words in files),
     }
-    notes = [f"Entries that are no words were dropped: {marks.total():,} ({_listed(marks)})."] if marks else []
+    notes = [note for words in files for note in words.table_notes]
+    notes += [f"Entries that are no words were dropped: {marks.total():,} ({_listed(marks)})."] if marks else []
     return (*notes, *(f"{what}: {count:,}." for what, count in counts.items() if count))
 
 
-def read_word_times(path: str | Path, text_column: str | None = None) -> tuple[list[str], np.ndarray]:
+def read_word_times(path: TableSource, text_column: str | None = None) -> tuple[list[str], np.ndarray]:
     """The words and the middle of each, for a command that keeps no record: the notes go to the terminal."""
     words = read_words(path, text_column)
     for note in describe([words]):
@@ -97,7 +98,7 @@ def read_word_times(path: str | Path, text_column: str | None = None) -> tuple[l
 
 
 def read_word_onsets(
-    path: str | Path, text_column: str = "word", onset_column: str | None = None, label_column: str | None = None
+    path: TableSource, text_column: str = "word", onset_column: str | None = None, label_column: str | None = None
 ) -> tuple[list[str], np.ndarray, list[str] | None, tuple[str, ...]]:
     """The words, the start of each, their labels if a column is named, and the notes."""
     words = read_words(path, text_column, [onset_column] if onset_column else _ONSETS, label_column, with_ends=False)
@@ -105,7 +106,7 @@ def read_word_onsets(
 
 
 def _read_table(
-    path: str | Path, text_column: str, start_columns: Sequence[str], label_column: str | None, with_ends: bool
+    path: TableSource, text_column: str, start_columns: Sequence[str], label_column: str | None, with_ends: bool
 ) -> Words:
     try:  # the usual name tells the right sheet from others that also list words
         table = read_table(path, [text_column, label_column, start_columns[0]])
@@ -119,17 +120,22 @@ def _read_table(
         ends = table.numbers(end_columns[:1])[:, 0]
     elif with_ends and table.has("duration"):
         ends = starts + table.numbers(["duration"])[:, 0]
-    labels = table.verbatim(label_column) if label_column else None
-    return _spoken(Words(table.verbatim(text_column), starts, ends, labels), table.path, table.where, aligned=True)
+    words, rows = _spoken(Words(table.verbatim(text_column), starts, ends), table.path, table.where, aligned=True)
+    labels = table.only(rows).labels(label_column) if label_column else None
+    return dataclasses.replace(words, labels=labels, table_notes=table.notes)
 
 
-def _spoken(entries: Words, path: str | Path, where: Callable[[int], str], aligned: bool) -> Words:
-    """The entries that are words, as a model should read them. Only an `aligned` file has bare marks for noises."""
+def _spoken(entries: Words, path: str | Path, where: Callable[[int], str], aligned: bool) -> tuple[Words, list[int]]:
+    """The entries that are words, as a model should read them, and their rows.
+
+    Only an `aligned` file has bare marks for noises.
+    """
     texts = [" ".join(text.split()) for text in entries.texts]
     dropped = np.array([bool(_NO_WORD.fullmatch(text) or (aligned and _NOISE.fullmatch(text))) for text in texts], bool)
     if dropped.all():
         raise InputError(f"{path} has no words")
-    dropped[-1] |= _ends_in_totals(texts, entries.starts)
+    # A last "total" that was spoken has a time.
+    dropped[-1] |= (~dropped).sum() > 1 and bool(_TOTAL.fullmatch(texts[-1])) and np.isnan(entries.starts[-1])
     rows = np.flatnonzero(~dropped)
 
     words = [texts[row] for row in rows]
@@ -144,17 +150,8 @@ def _spoken(entries: Words, path: str | Path, where: Callable[[int], str], align
     starts, ends = np.fmin(starts, ends), np.fmax(starts, ends)
     if (untimed := np.isnan(starts)).any():
         starts[untimed] = ends[untimed] = _between_neighbours(starts, ends, where(rows[untimed][0]))
-    labels = None if entries.labels is None else _labels([entries.labels[row] for row in rows], path)
     marks = [texts[row] for row in np.flatnonzero(dropped)]
-    return Words(words, starts, ends, labels, marks, shouted, endless, int(untimed.sum()))
-
-
-def _ends_in_totals(texts: list[str], starts: np.ndarray) -> bool:
-    """A last word "total" that was spoken has a time of its own."""
-    if len(texts) < 3 or not _TOTAL.fullmatch(texts[-1]):
-        return False
-    total, count = np.nansum(starts[:-1]), max(np.isfinite(starts[:-1]).sum(), 1)
-    return bool(np.isnan(starts[-1]) or np.isclose(starts[-1], [total, total / count], rtol=1e-3).any())
+    return Words(words, starts, ends, marks, shouted, endless, int(untimed.sum())), rows.tolist()
 
 
 def _listed(marks: collections.Counter[str]) -> str:
@@ -188,12 +185,3 @@ def _between_neighbours(starts: np.ndarray, ends: np.ndarray, first: str) -> np.
     latest = np.maximum(starts[after], earliest)
     times = earliest + (latest - earliest) * (untimed - before) / np.maximum(after - before, 1)
     return np.select([place == 0, place == len(timed)], [starts[after], ends[before]], times)
-
-
-def _labels(cells: list[str], path: str | Path) -> list[str]:
-    """Two spellings of one label would split its class."""
-    labels, spellings = [" ".join(cell.split()) for cell in cells], dict[str, str]()
-    for label in dict.fromkeys(labels):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise InputError(f"{path}: the labels have both {other!r} and {label!r}")
-    return labels

@@ -165,3 +165,50 @@ def test_fsaverage5_is_not_taken_for_another_mesh_of_its_size(folder, name, draw
     pytest.importorskip("nilearn")
     save_gifti(name, np.zeros((1, 10242)))
     assert len(map_pictures.views(open_surface([folder / name], None)[0])) == drawn
+
+
+def test_a_table_for_each_subject_is_matched_by_ids_or_in_order():
+    frame = pd.DataFrame(VALUES[:, :2], columns=["ifg", "mfg"])
+    frame.assign(id=np.arange(12.0) ** 2, kind="x", subject=1)[::-1].to_csv("ann.csv", index=False)
+    frame[["mfg", "ifg"]].assign(count=range(12)).to_csv("bo.tsv", sep="\t")
+    frame.assign(text=TEXTS)[::-1].to_excel("cy.xlsx", index=False)
+    benchmark = sentences("ann.csv", "bo.tsv", "cy.xlsx")
+    np.testing.assert_allclose(benchmark.responses, VALUES[:, [0, 1, 1, 0, 0, 1]], atol=1e-6)
+    assert benchmark.named_targets and benchmark.targets.tolist() == ["ifg", "mfg", "mfg", "ifg", "ifg", "mfg"]
+    assert benchmark.subjects[::2].tolist() == ["ann", "bo", "cy"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame.assign(item=np.arange(12) ** 2)[::-1], "column 'id' in another order"),
+        (lambda frame: frame.assign(code=np.arange(12) ** 2)[::-1], "column 'id' in another order"),
+        (lambda frame: frame.assign(b=["0.5x", *VALUES[1:, 1]]), "must hold numbers"),
+        (lambda frame: frame.assign(subject=[1, 2] * 6), "several subjects"),
+        (lambda frame: frame.rename(columns={"a": 0.25, "b": -1.5}), "must name the targets"),
+        (lambda frame: frame[:-1], "does not fit the 12 rows"),
+    ],
+)
+def test_response_tables_that_are_refused(change, message):
+    change(pd.DataFrame(VALUES[:, :2], columns=["a", "b"])).to_csv("s.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        sentences("s.csv")
+
+
+def test_a_story_s_regions_may_be_in_tables_whose_columns_agree():
+    frame = pd.DataFrame(VALUES[:, :2], columns=["ifg", "mfg"])
+    frame.assign(seconds=1.5 * np.arange(12)).to_csv("a.csv", index=False)
+    frame[["mfg", "ifg"]].to_csv("b.csv", index=False)
+    benchmark = story("a.csv")
+    np.testing.assert_allclose(benchmark.responses, STANDARD[:, :2], atol=1e-5)
+    assert benchmark.targets.tolist() == ["ifg", "mfg"] and "seconds" in benchmark.notes[0]
+    with pytest.raises(InputError, match="vertices or columns"):
+        story("a.csv", "b.csv")
+
+
+def test_a_code_in_a_table_of_responses_is_refused_until_it_is_declared():
+    pd.DataFrame({"ifg": [-999, *VALUES[1:, 0]], "mfg": VALUES[:, 1]}).to_parquet("a.parquet")
+    for load in story, sentences:
+        with pytest.raises(InputError, match="--missing=-999"):
+            load("a.parquet")
+        assert np.argwhere(np.isnan(load("a.parquet", missing=[-999]).responses)).tolist() == [[0, 0]]
