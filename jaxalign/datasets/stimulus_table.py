@@ -110,6 +110,8 @@ def _check_adjacent(table: Table, contexts: np.ndarray, readers: Sequence[str], 
 
 def _first_seen(readers: Sequence[str], identities: Sequence[Hashable]) -> np.ndarray:
     """With no context, order cannot change a feature: a reader's nth line with a text is that text's nth stimulus."""
+    if len(set(readers)) == 1:
+        return np.arange(len(readers))
     occurrences: dict[Hashable, itertools.count] = collections.defaultdict(itertools.count)
     places: dict[Hashable, int] = {}
     lines = zip(readers, identities, strict=True)

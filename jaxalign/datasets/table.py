@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxalign.datasets.benchmark import Benchmark, Listing, Positions, natural_codes
 from jaxalign.datasets.columns import Columns, given
+from jaxalign.datasets.repeats import Repeats
 from jaxalign.datasets.response_buffer import ResponseBuffer, average_repeats
 from jaxalign.datasets.response_files import Recordings, read_response_files
 from jaxalign.datasets.stimulus_table import (
@@ -20,7 +21,7 @@ from jaxalign.datasets.stimulus_table import (
     readers_of,
 )
 from jaxalign.encoding.inputs import MOST_ROWS, check_size
-from jaxalign.encoding.responses import blocks
+from jaxalign.encoding.responses import Responses, blocks
 from jaxalign.errors import InputError
 from jaxalign.io.missing_codes import blank_codes
 from jaxalign.io.nifti import Mask
@@ -160,9 +161,7 @@ def _read_responses(
         recorded = read_response_files(columns.responses, table, keys, lines[..., 0], mask)
         return _without_codes(recorded, columns.missing), None
 
-    presentations = values[lines]
-    presentations[lines < 0] = np.nan
-    responses, noise = average_repeats(presentations.reshape(len(repeats), rows, -1))
+    responses, noise = _gathered(values, lines)
     targets = (
         _target_names(sites[site_of_line[first]], names) if _target_column(columns) else np.tile(names, len(first))
     )
@@ -170,6 +169,15 @@ def _read_responses(
     if not columns.region_column:
         return recorded, None
     return recorded, _regions(table, columns.region_column, series_of_line)[first].repeat(len(names))
+
+
+def _gathered(values: np.ndarray, lines: np.ndarray) -> tuple[Responses, Repeats | None]:
+    """[row, target] means over the repeats. `lines` is [repeat, row, series], with -1 for missing."""
+    if np.array_equal(lines, np.arange(len(values))[None, :, None]):  # a wide table in order needs no copy
+        return values, None
+    presentations = values[lines]
+    presentations[lines < 0] = np.nan
+    return average_repeats(presentations.reshape(*lines.shape[:2], -1))
 
 
 def _target_names(sites: np.ndarray, measures: list[str]) -> np.ndarray | Positions:

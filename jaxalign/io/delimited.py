@@ -32,24 +32,26 @@ def check_size(path: Path, size: int = 0) -> None:
         raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 2**30} GiB for a table or text")
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_blocks(path: Path) -> Iterator[str]:
+    """The text, some whole lines at a time."""
     check_size(path)
     size, opener = 0, gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            while block := file.read(2**20):
+            while block := file.read(2**16):
                 block += file.readline(MOST_BYTES)
                 check_size(path, size := size + len(block))
                 if _GAP in block:
                     raise UnicodeError
-                *whole, last = block.split("\n")
-                yield from (line + "\n" for line in whole)
-                if last:
-                    yield last
+                yield block
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, as 'CSV UTF-8' or .xlsx)") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {first_line(error)}") from error
+
+
+def _lines(path: Path) -> Iterator[str]:
+    return itertools.chain.from_iterable(block.removesuffix("\n").split("\n") for block in read_blocks(path))
 
 
 def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tuple[list[str], TextCells, list[int]]:
@@ -57,9 +59,9 @@ def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tupl
     separator, start, header = find_header(_readings(path), wanted, path)
     if len(header) == 1:  # with one column, commas are part of the text
         separator = "\t"
-    if most_rows:
+    if most_rows and (path.stat().st_size > most_rows * len(header) or path.suffix.lower() == ".gz"):
         _check_rows(path, start, separator, most_rows)
-    lines = list(itertools.islice(read_lines(path), start, None))
+    lines = list(itertools.islice(_lines(path), start, None))
     records = _tab_records(lines, start) if separator == "\t" else _csv_records(lines, start, separator, path)
     (_, top), *body = (record for record in records if _FILLED.search(record[1]))
     header = top.split(_GAP)
@@ -71,7 +73,7 @@ def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tupl
         header.insert(0, "")
     del lines
 
-    rows = pc.split_pattern(pa.array((text for _, text in body), pa.large_string()), _GAP)
+    rows = pc.split_pattern(pa.array([text for _, text in body], pa.large_string()), _GAP)
     if pc.any(pc.not_equal(pc.list_value_length(rows), len(header))).as_py():
         rows = pa.array((_fitted(record, header, path) for record in body), pa.large_list(pa.large_string()))
     return header, TextCells(rows.flatten(), len(body)), [line for line, _ in body]
@@ -80,7 +82,7 @@ def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tupl
 def _readings(path: Path) -> Iterator[Candidate]:
     """Spaces are tried last, because they also stand between the words of a title or a heading."""
     for separators in _SEPARATORS, " ":
-        for start, line in enumerate(itertools.islice(read_lines(path), HEADER_SEARCH_LINES)):
+        for start, line in enumerate(itertools.islice(_lines(path), HEADER_SEARCH_LINES)):
             for separator in sorted(separators, key=line.count, reverse=True):
                 yield separator, start, _split(line, separator)
 
@@ -94,11 +96,9 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _check_rows(path: Path, start: int, separator: str, most: int) -> None:
     """Counts without keeping anything. Where a quoted cell may span lines, the count says nothing."""
-    if path.stat().st_size < 2 * most and path.suffix.lower() != ".gz":
-        return
-    blank = f' \n"{separator}'
-    count = sum(1 for line in itertools.islice(read_lines(path), start + 1, None) if line.lstrip(blank))
-    if count > most and (separator == "\t" or not any(line.count('"') % 2 for line in read_lines(path))):
+    blank = f' "{separator}'
+    count = sum(1 for line in itertools.islice(_lines(path), start + 1, None) if line.lstrip(blank))
+    if count > most and (separator == "\t" or not any(line.count('"') % 2 for line in _lines(path))):
         raise InputError(f"{path} has {count:,} rows, and the limit is {most:,}")
 
 
@@ -122,6 +122,9 @@ def _fitted(record: _Record, header: list[str], path: Path) -> list[str]:
 
 def _csv_records(lines: list[str], start: int, separator: str, path: Path) -> Iterator[_Record]:
     """Long runs of cells with no quotation mark are held back from `csv`, which would make a string of each."""
+    if not any('"' in line for line in lines):
+        yield from ((number, _unquoted_cells(line, separator)) for number, line in enumerate(lines, start + 1))
+        return
     mark, held = re.escape(separator), collections.deque[str]()
     run = re.compile(rf'{mark}([^"]{{{_LONG_RUN},}}){mark}')
 
@@ -132,17 +135,12 @@ def _csv_records(lines: list[str], start: int, separator: str, path: Path) -> It
     def restore(cell: str) -> str:
         if cell != _GAP:  # any run in it was quoted text
             return re.sub(_GAP, lambda _: held.popleft(), cell) if _GAP in cell else cell
-        cells = held.popleft()
-        if separator == " ":
-            return _GAP.join(cells.split())
-        if " " in cells:
-            cells = separator.join(piece.lstrip(" ") for piece in cells.split(separator + " "))
-        return cells.replace(separator, _GAP)
+        return _unquoted_cells(held.popleft(), separator)
 
     fed: Iterable[str] = lines
     if separator == " ":  # as R escapes quotation marks, and as columns are padded
-        fed = (line.replace('\\"', '""').rstrip(" \n") + "\n" for line in lines)
-    fed = (run.sub(hold, line) if len(line) > _LONG_RUN else line for line in fed)
+        fed = (line.replace('\\"', '""').rstrip(" ") for line in lines)
+    fed = ((run.sub(hold, line) if len(line) > _LONG_RUN else line) + "\n" for line in fed)
     reader, done = csv.reader(fed, delimiter=separator, skipinitialspace=True, strict=True), 0
     try:
         for cells in reader:
@@ -159,9 +157,20 @@ def _csv_records(lines: list[str], start: int, separator: str, path: Path) -> It
         ) from error
 
 
+def _unquoted_cells(text: str, separator: str) -> str:
+    """Spaces that lead a cell are dropped, as `csv` drops them."""
+    if separator == " ":
+        return _GAP.join(filter(None, text.split(" ")))
+    cells = text.lstrip(" ").replace(separator, _GAP)
+    first, end = cells.find(" "), cells.rfind(" ") + 1  # to pass over the numbers on either side
+    if first < 0 or _GAP + " " not in cells[first - 1 : end]:
+        return cells
+    return _GAP.join(cell.lstrip(" ") for cell in cells.split(_GAP))
+
+
 def _tab_records(lines: list[str], start: int) -> list[_Record]:
     """In most tab-separated files a quotation mark is text. Spreadsheets and R quote cells, which shows."""
-    records = [(line, text.rstrip("\n").replace("\t", _GAP)) for line, text in enumerate(lines, start + 1)]
+    records = [(line, text.replace("\t", _GAP)) for line, text in enumerate(lines, start + 1)]
     marked = [text[begin:end] for _, text in records for begin, end in _cells_with('"', text)]
     if not marked or not all(map(_QUOTED.fullmatch, marked)):
         return records

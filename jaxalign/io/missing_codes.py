@@ -18,10 +18,10 @@ def blank_codes(values: np.ndarray, declared: Sequence[str], where: Callable[[in
     for code in declared:
         with contextlib.suppress(ValueError):  # a word, which is dealt with where text becomes numbers
             values[values == float(code)] = np.nan
-    refuse_codes(values, where, declared)
+    refuse_codes(values, where, "give --missing=" + ",".join([*declared, "CODE"]))
 
 
-def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], declared: Sequence[str] = ()) -> None:
+def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], remedy: str) -> None:
     """A usual code is taken for one only if it lies far outside the responses, since a reading time may be 999."""
     codes = _CODES.astype(np.result_type(values, np.float32))
     extremes = np.stack([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
@@ -36,7 +36,7 @@ def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], declared:
             shown = f"{code:.9g}" if float(code).is_integer() else str(code)
             raise InputError(
                 f"{where(int(np.argmax(own == code)), target)} has {shown}, far from its other values: if that stands "
-                f"for a missing response, give --missing={','.join([*declared, shown])}"
+                f"for a missing response, {remedy.replace('CODE', shown)}"
             )
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from jaxalign.errors import InputError
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+_MISSING_AS_WRITTEN = pa.array([*_MISSING, *map(str.upper, _MISSING), "None"], pa.large_string())
 _WHOLE = re.compile(r"\s*(-?\d+)\.0+\s*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -25,16 +26,22 @@ def plain_id(cell: str) -> str:
 
 def parse_plain(cells: pa.Array, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """From cells that run row after row: [row, column] values, and the [column]s that need `parse_numbers`."""
-    if (gaps := pc.is_in(cells, pa.array([*_MISSING, *map(str.upper, _MISSING), "None"]))).true_count:
-        cells = pc.if_else(gaps, "nan", cells)
+    ends, characters = np.frombuffer(cells.buffers()[1], np.int64)[: len(cells) + 1], cells.buffers()[2]
+    # Looking words up is slow, so it is done only for the cells that are empty or end in no digit.
+    last = np.frombuffer(characters, np.uint8)[ends[1:] - 1] if ends[-1] else np.zeros(len(cells))
+    gaps = (ends[1:] == ends[:-1]) | (last < ord("0")) | (last > ord("9"))
+    if gaps.any():
+        gaps[gaps] = pc.is_in(cells.take(np.flatnonzero(gaps)), _MISSING_AS_WRITTEN)
+        present = pa.array(~gaps).buffers()[1]  # as a mask over the same bytes, which saves copying them
+        cells = pa.Array.from_buffers(cells.type, len(cells), [present, *cells.buffers()[1:]])
     try:
-        values = cells.cast(pa.float64()).to_numpy().reshape(rows, -1)
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, -1)
     except pa.ArrowInvalid:
         return np.zeros((rows, len(cells) // rows)), np.ones(len(cells) // rows, bool)
     doubtful, hundreds = np.isinf(values).any(axis=0), values >= 100
     if hundreds.any() and (hundreds := hundreds & (values == values.round())).any():
-        point = pc.find_substring(cells, ".").to_numpy().reshape(rows, -1)
-        three_digits_follow = point == pc.binary_length(cells).to_numpy().reshape(rows, -1) - 4
+        point = pc.find_substring(cells, ".").fill_null(-1).to_numpy().reshape(rows, -1)
+        three_digits_follow = point == pc.binary_length(cells).fill_null(0).to_numpy().reshape(rows, -1) - 4
         doubtful |= hundreds.any(axis=0) & (point >= 0).any(axis=0) & ((point < 0) | three_digits_follow).all(axis=0)
     return values, doubtful
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from jaxalign.errors import InputError, first_line
 from jaxalign.io.cells import Altered, Cells, FrameCells
-from jaxalign.io.delimited import check_size, read_delimited, read_lines
+from jaxalign.io.delimited import check_size, read_blocks, read_delimited
 from jaxalign.io.headings import Headings, find_header
 from jaxalign.io.numbers import parse_numbers, plain_id
 from jaxalign.io.totals import rows_before_totals
@@ -22,6 +23,7 @@ from jaxalign.io.write import unguarded
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 # What pandas and R call a row index that was saved and read again. The last names may also be a user's own.
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__|(?P<maybe>X(\.\d+)?|index|level_0)")
+_LOST_WORDS = "; pandas takes words such as None and NA for gaps, unless it reads with keep_default_na=False"
 
 TableSource = str | Path | pd.DataFrame
 
@@ -67,7 +69,7 @@ class Table:
     def ids(self, column: str) -> list[str]:
         """Like `text`, for what only identifies a row: a date will do, and 1.0 is 1."""
         cells = self._cells(column, as_typed=False)
-        plain = {cell: plain_id(cell) for cell in set(cells)}
+        plain = {cell: plain_id(unicodedata.normalize("NFC", cell)) for cell in set(cells)}
         return self._tidied([plain[cell] for cell in cells], column)
 
     def labels(self, column: str) -> list[str]:
@@ -75,7 +77,7 @@ class Table:
         cells = self.ids(column)
         spellings: dict[str, str] = {}
         for cell in dict.fromkeys(cells):
-            if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
+            if (other := spellings.setdefault(_spelling(cell), cell)) != cell:
                 raise InputError(f"{self.where(cells.index(cell))}: column {column!r} has both {other!r} and {cell!r}")
         return cells
 
@@ -123,8 +125,13 @@ class Table:
     def _tidied(self, cells: list[str], column: str) -> list[str]:
         cells = [" ".join(cell.split()) for cell in cells]
         if "" in cells:
-            raise InputError(f"{self.where(cells.index(''))}: column {column!r} is empty")
+            hint = _LOST_WORDS if self.unit == "row" else ""
+            raise InputError(f"{self.where(cells.index(''))}: column {column!r} is empty{hint}")
         return cells
+
+
+def _spelling(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def is_table(source: object) -> bool:
@@ -139,7 +146,7 @@ def name_of(source: TableSource) -> str:
 
 
 def read_text(path: str | Path) -> str:
-    return "".join(read_lines(Path(path)))
+    return "".join(read_blocks(Path(path)))
 
 
 def read_table(source: TableSource, columns: Iterable[str | None], most_rows: int | None = None) -> Table:
@@ -180,4 +187,4 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     try:
         return pd.read_parquet(path)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from error
+        raise InputError(f"{path} is not a readable Parquet file: {first_line(error).rpartition(': ')[2]}") from error

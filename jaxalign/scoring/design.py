@@ -20,6 +20,7 @@ from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Responses, blocks, gaps_of
 from jaxalign.encoding.similarity import check_shape
 from jaxalign.errors import InputError
+from jaxalign.io.missing_codes import refuse_codes
 from jaxalign.readout.spacing import tidy
 from jaxalign.scoring import baselines
 from jaxalign.scoring.folds.cells import with_cells
@@ -111,8 +112,15 @@ def _settled(protocol: Protocol, benchmark: Benchmark) -> Protocol:
     return dataclasses.replace(protocol, per_target=per_target, equal_groups=equal_groups, folds=folds)
 
 
+def _target_name(names: np.ndarray, row: int, target: int) -> str:
+    return f"target {names[target]}"
+
+
 def _check(benchmark: Benchmark, responses: Responses, protocol: Protocol) -> None:
     benchmark.grouping(protocol.context)
+    if not (benchmark.listing or benchmark.source or benchmark.simulated):  # from arrays; files have been checked
+        for own, block in blocks(responses):
+            refuse_codes(block, functools.partial(_target_name, benchmark.targets[own]), "put NaN in its place")
     if not any((np.fmax.reduce(each, axis=0) > np.fmin.reduce(each, axis=0)).any() for _, each in blocks(responses)):
         raise InputError(f"the responses of {benchmark.name} are constant, so nothing can correlate with them")
     if protocol.estimator in ("ridge", "ols") and (protocol.equal_groups or not isinstance(responses, np.ndarray)):
