@@ -21,9 +21,9 @@ def define(values: Flags) -> None:
     values.add_list("missing", "Codes that stand for a missing response, as in -999,9999.", default=[])
     values.add_string("fold_column", "Groups to hold out whole. Default: the context groups.")
     values.add_string("stimuli", "A second table, with the full text and its columns.")
-    values.add_string("mask", "A NIfTI mask, for responses in NIfTI images and for maps of the scores.")
+    values.add_string("mask", "The targets' mask: NIfTI (which NIfTI responses and their maps need), GIFTI or CIFTI.")
     values.add_list("response_columns", "The targets of one subject; * matches any text.", default=[])
-    meaning = "In their place, an array file or NIfTI image for each subject; FILE:NAME picks a variable."
+    meaning = "In their place, an array file, table or brain image for each subject; FILE:NAME picks a variable."
     values.add_list("responses", meaning, default=[])
     values.add_list("key_columns", "The ids on which --stimuli or --responses are joined.", default=[])
     meaning = "For stories: the scans to drop at the start and at the end of each run, as in 10,5."

@@ -14,7 +14,8 @@ from jaxalign.datasets.table import read_benchmark_table
 from jaxalign.errors import InputError, unknown
 from jaxalign.io.arrays import is_array_file
 from jaxalign.io.nifti import is_nifti
-from jaxalign.io.tables import TableSource, is_table
+from jaxalign.io.surface import is_surface
+from jaxalign.io.tables import TableSource, is_table, name_of
 from jaxalign.progress import Progress
 
 
@@ -32,9 +33,10 @@ def load_benchmark(name: TableSource, *, progress: Progress = True, **options: A
     Options for a table of stimuli, which needs `text_column` and either `response_columns` or `responses`:
         text_column: the column with each stimulus's text: a word, a sentence or a passage.
         response_columns: a list of the columns with responses, one for each target. `*` matches any text.
-        responses: in their place, a list of array files or NIfTI images, one for each subject, with a row for each
-            line of the table. "FILE:NAME" picks a variable.
+        responses: in their place, a list of array files, tables, or NIfTI, GIFTI or CIFTI images, one for each subject,
+            with a row for each line of the table. "FILE:NAME" picks a variable.
         mask: a NIfTI mask whose voxels are the targets. NIfTI responses need it, and so do maps of the scores.
+            For surface data, an optional GIFTI or CIFTI mask.
         subject_column: for a long table, with a line for each subject and stimulus: the column that names the subject.
         target_column: for a table with a line for each target too: the column that names the voxel or electrode.
         region_column: the column that names each target's region. Without `target_column`, each region is a target.
@@ -85,8 +87,9 @@ def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Ben
     elif not is_table(name):
         raise InputError(f"a benchmark is a name, a path or a DataFrame, not a {type(name).__name__}")
     columns = Columns(**options)
-    benchmark = read_benchmark_table(name, columns) if columns.tr is None else read_story_table(name, columns, progress)
-    return dataclasses.replace(benchmark, selection=given(options))
+    if columns.tr is None:
+        return dataclasses.replace(read_benchmark_table(name, columns), selection=given(options))
+    return dataclasses.replace(read_story_table(name, columns, progress), name=name_of(name), selection=given(options))
 
 
 def _check_table_file(name: str | Path) -> None:
@@ -94,5 +97,5 @@ def _check_table_file(name: str | Path) -> None:
         if Path(name).suffix:
             raise InputError(f"{name}: no such file")
         raise unknown("benchmark", str(name), [*DATASETS, "simulated"])
-    if is_array_file(name) or is_nifti(name):
+    if is_array_file(name) or is_nifti(name) or is_surface(name):
         raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")

@@ -24,7 +24,6 @@ from jaxalign.encoding.inputs import MOST_ROWS, check_size
 from jaxalign.encoding.responses import Responses, blocks
 from jaxalign.errors import InputError
 from jaxalign.io.missing_codes import blank_codes
-from jaxalign.io.nifti import Mask
 from jaxalign.io.numbers import is_missing, plain_id
 from jaxalign.io.tables import Table, TableSource, name_of, read_table
 
@@ -69,7 +68,7 @@ def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
     keys = columns.key_columns or [columns.text_column]
     order = text_table.complete_numbers(columns.order_column) if columns.order_column else None
     listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns, order)
-    notes = tuple(dict.fromkeys(table.notes + text_table.notes))
+    notes = tuple(dict.fromkeys(table.notes + text_table.notes + recorded.notes))
     return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing, notes=notes)
 
 
@@ -156,9 +155,8 @@ def _read_responses(
     lines = np.full((len(repeats), rows, len(first)), -1)  # where each response is, if anywhere
     lines[repeat_of_line, row_of_line, series_of_line] = np.arange(len(row_of_line))
     if values is None:
-        mask = Mask.read(columns.mask) if columns.mask else None
         keys = columns.key_columns if columns.stimuli is None else ()
-        recorded = read_response_files(columns.responses, table, keys, lines[..., 0], mask)
+        recorded = read_response_files(columns.responses, table, keys, lines[..., 0], columns.mask)
         return _without_codes(recorded, columns.missing), None
 
     responses, noise = _gathered(values, lines)

@@ -57,6 +57,10 @@ def _lines(path: Path) -> Iterator[str]:
 def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tuple[list[str], TextCells, list[int]]:
     """The header, the rows below it, and their line numbers."""
     separator, start, header = find_header(_readings(path), wanted, path)
+    if len(header) == 1 and not wanted:  # no name settles it, but the first row shows whether spaces separate
+        top, *below = itertools.islice(_lines(path), start, start + 2)
+        if below and " " in below[0].strip():
+            separator, header = " ", _split(top, " ")
     if len(header) == 1:  # with one column, commas are part of the text
         separator = "\t"
     if most_rows and (path.stat().st_size > most_rows * len(header) or path.suffix.lower() == ".gz"):

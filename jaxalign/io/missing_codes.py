@@ -32,7 +32,7 @@ def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], remedy: s
         if (others == others.round()).all():
             # Whole numbers hit a code by chance, so what other targets show to be possible counts too.
             others = pooled = _without(values, codes) if pooled is None else pooled
-        if _is_far(code, np.count_nonzero(own == code), others):
+        if _is_far(code, int((own == code).sum()), others):
             shown = f"{code:.9g}" if float(code).is_integer() else str(code)
             raise InputError(
                 f"{where(int(np.argmax(own == code)), target)} has {shown}, far from its other values: if that stands "

@@ -36,4 +36,4 @@ def _sums_up(cells: Cells, row: int, own: list[str]) -> bool:
             if len(set(above)) > 1 and not np.isnan(values[-1]):
                 rounding = 0.51 * 10.0 ** -len(own[index].replace(",", ".").partition(".")[2])
                 agreeing.append(np.isclose(values[-1], [above.sum(), above.mean()], rtol=1e-4, atol=rounding).any())
-    return 2 * sum(agreeing) > len(agreeing)
+    return 2 * agreeing.count(np.True_) > len(agreeing)

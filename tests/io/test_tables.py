@@ -82,6 +82,7 @@ def test_wide_lines_are_cut_as_the_csv_module_cuts_them(separator, tmp_path):
 def test_padded_columns_and_marks_for_missing(tmp_path):
     path = saved(tmp_path, "  text   rt  \n   one    .\n   two  2.5\n three    ?\n  four   -1\n", "spss.dat")
     np.testing.assert_array_equal(load(path, missing="?,-1").responses[:, 0], [np.nan, 2.5, np.nan, np.nan])
+    assert read_table(path, []).header == ["text", "rt"]
 
 
 def test_data_frames_go_where_tables_do():
@@ -206,18 +207,18 @@ def test_a_long_table_is_read_as_one_text():
         read_rows(long, "word", "story", "at", words=True)
 
 
-def test_a_long_table_goes_through_the_read_outs_and_back(gpt2_folder, cli, tmp_path):
+def test_a_long_table_goes_through_the_read_outs_and_back(gpt2_folder, command, tmp_path):
     words = ["the", "-5", "the", "end"]
     long = pd.DataFrame({"who": list("aaaabbbb"), "story": 1, "word": words * 2, "rt": np.arange(8.0)})
     columns = {"text_column": "word", "context_column": "story", "subject_column": "who"}
     flags = [f"--model={gpt2_folder}", f"--input={saved(tmp_path, long)}"]
     flags += [f"--{name}={value}" for name, value in columns.items()]
-    cli("surprisal", *flags, f"--out={tmp_path / 'bits.csv'}")
+    command("surprisal", *flags, f"--out={tmp_path / 'bits.csv'}")
     bits = jaxalign.surprisal(str(gpt2_folder), words, [1] * 4)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "bits.csv")["bits"], np.tile(bits, 2), rtol=1e-5)
     benchmark, states = load(long, response_columns="rt", **columns), jaxalign.extract(gpt2_folder, words, [1] * 4)
     for name in "states.csv", "states.npz":
-        cli("extract", *flags, "--layers=1,3", f"--out={tmp_path / name}")
+        command("extract", *flags, "--layers=1,3", f"--out={tmp_path / name}")
         features = load_features(tmp_path / name, benchmark)
         assert features.layers == [1, 3]
         np.testing.assert_allclose(features.values, states[[1, 3]], atol=1e-5)
