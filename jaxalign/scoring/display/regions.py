@@ -48,6 +48,8 @@ def _draw_scores(
     for marker, (name, own) in zip("x+12", baselines, strict=False):
         style = {"color": GREY, "markersize": 3 if crowded else 6, "label": f"baseline: {name}"}
         axes.plot(_by_region(own, "r", regions), range(len(regions)), marker, **style)
+    if (headlines["subjects"] > 1).any():
+        axes.plot([], [], ".", color=GREY, alpha=0.6, markeredgewidth=0, label="one subject")
     if not np.isnan(ceilings := _by_region(headlines, "ceiling", regions)).all():
         style = {"color": "black", "markersize": 6 if crowded else 14, "label": "noise ceiling"}
         axes.plot(ceilings, range(len(regions)), "|", **style)
@@ -77,7 +79,7 @@ def _draw_marks(rows: pd.DataFrame, subjects: pd.DataFrame, regions: list[str], 
             # Each subject keeps one height in every region.
             spread = (pd.factorize(dots["subject"])[0] + 0.5) / dots["subject"].nunique() - 0.5
             heights = dots["region"].map(places) + shift + 0.6 * band * spread
-            axes.plot(dots["r"], heights, ".", color=colour, alpha=0.4, markersize=size, markeredgewidth=0)
+            axes.plot(dots["r"], heights, ".", color=colour, alpha=0.4, markersize=size + 1, markeredgewidth=0)
         heights = own["region"].map(places) + shift
         axes.hlines(heights, own["r_low"], own["r_high"], color=colour, linewidth=size / 3.5)
         axes.plot(

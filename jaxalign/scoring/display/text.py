@@ -110,7 +110,8 @@ def _statistics(result: Any) -> list[str]:
         clipped = "; normalised scores are clipped to 0 to 1" if result.record["protocol"]["clip"] else ""
         lines.append(f"Ceiling {ceiling['value']:.3f} ({ceiling['method']}): an estimate, not a bound{clipped}.")
     elif ceiling["method"]:
-        lines.append(f"No ceiling: {ceiling['method']}.")
+        overall = " overall" if result.regions and np.isfinite(result.region_ceilings).any() else ""
+        lines.append(f"No{overall} ceiling: {ceiling['method']}.")
     if ceiling.get("lower_bound") is not None:
         bound = ceiling["lower_bound"]
         lines.append(f"By extrapolation the ceiling is at least {bound:.3f}. That is too low to divide the scores by.")
