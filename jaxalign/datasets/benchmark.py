@@ -16,6 +16,7 @@ from jaxalign.encoding.responses import Responses, blocks
 from jaxalign.errors import InputError, unknown
 from jaxalign.files import digest
 from jaxalign.io.nifti import Mask
+from jaxalign.io.surface import Surface
 from jaxalign.io.tables import Table
 from jaxalign.readout.tokens import check_texts
 
@@ -63,7 +64,7 @@ class Benchmark:
         source: which release of the data this is.
         scans: for stories, the times of the words and of the scans.
         repeats: the noise between presentations, if the responses are means of several.
-        masks: each subject's NIfTI mask, through which scores become maps.
+        masks: each subject's NIfTI mask or surface, through which scores become maps.
         listing: the stimuli as the user listed them, to line their own features up with.
         named_targets: whether the user named the targets, so that one name means the same target in every subject.
         selection: the options with which a table was read, as they are typed.
@@ -91,7 +92,7 @@ class Benchmark:
     source: str = ""
     scans: Scans | None = dataclasses.field(default=None, repr=False)
     repeats: Repeats | None = dataclasses.field(default=None, repr=False)
-    masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict, repr=False)
+    masks: Mapping[str, Mask | Surface] = dataclasses.field(default_factory=dict, repr=False)
     listing: Listing | None = dataclasses.field(default=None, repr=False)
     named_targets: bool = False
     selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)

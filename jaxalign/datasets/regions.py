@@ -35,7 +35,8 @@ def with_regions(benchmark: Benchmark, regions: Any) -> Benchmark:
     """
     if regions is None:
         return benchmark
-    is_path, notes = isinstance(regions, str | Path), []
+    is_path = isinstance(regions, str | Path)
+    notes: list[str] = []
     if is_path and regions == "targets":
         labels = benchmark.targets
     elif is_path and (is_nifti(regions) or is_surface(regions)):

@@ -41,7 +41,8 @@ class _Figure(Figure):
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with matplotlib.rc_context(_SETTINGS):
-            super().savefig(*arguments, **{"dpi": 200} | options)
+            options.setdefault("dpi", 200)
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png", dpi=100)

@@ -46,7 +46,7 @@ class Choices(NamedTuple):
 
     def folds_of(self, candidate: int) -> list[int]:
         """Those in which it is chosen at all."""
-        chosen = self.overall[:, None] if self.regional is None else np.column_stack(self)
+        chosen = self.overall[:, None] if self.regional is None else np.column_stack([self.overall, self.regional])
         return np.flatnonzero((chosen == candidate).any(axis=1)).tolist()
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import jaxalign
 from jaxalign.datasets.regions import with_regions
 from jaxalign.encoding.solvers import streamed
+from jaxalign.io.nifti import Mask
 from jaxalign.scoring import fitting
 from jaxalign.scoring.design import prepare
 from jaxalign.scoring.display.titles import data_titles
@@ -134,6 +136,16 @@ def test_regions_come_from_tables_and_variables(tmp_path):
     for source, fault in [(table, "both"), ({"Cz": "top"}, "none"), (f"{tmp_path}/rois.npz:other", "3 labels")]:
         with pytest.raises(jaxalign.InputError, match=fault):
             with_regions(benchmark, source)
+
+
+def test_regions_come_from_an_atlas_through_each_mask(tmp_path):
+    for name, values in {"a": [1, 1, 0], "b": [0, 1, 1], "atlas": [5, 0, 9]}.items():
+        nibabel.save(nibabel.Nifti1Image(np.int16([[values]]), np.eye(4)), tmp_path / f"{name}.nii")
+    benchmark = benchmark_of(np.eye(ROWS, 4), subjects=["a", "a", "b", "b"])
+    masked = dataclasses.replace(benchmark, masks={name: Mask.read(tmp_path / f"{name}.nii") for name in "ab"})
+    assert with_regions(masked, tmp_path / "atlas.nii").regions.tolist() == ["5", "", "", "9"]
+    with pytest.raises(jaxalign.InputError, match="--mask"):
+        with_regions(benchmark, tmp_path / "atlas.nii")
 
 
 def test_models_are_compared_in_a_region_as_they_would_be_there_alone(scored, tmp_path):

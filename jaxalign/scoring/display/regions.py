@@ -1,6 +1,7 @@
 """Score by region: a row for each region, with its score on the left and what the model adds on the right."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ def _draw_scores(
     _draw_marks(headlines, subjects, regions, looks, axes)
     baselines = rows[rows["kind"] == "baseline"].groupby("name", sort=False)
     for marker, (name, own) in zip("x+12", baselines, strict=False):
-        style = {"color": GREY, "markersize": 3 if crowded else 6, "label": f"baseline: {name}"}
+        style: dict[str, Any] = {"color": GREY, "markersize": 3 if crowded else 6, "label": f"baseline: {name}"}
         axes.plot(_by_region(own, "r", regions), range(len(regions)), marker, **style)
     if (headlines["subjects"] > 1).any():
         axes.plot([], [], ".", color=GREY, alpha=0.6, markeredgewidth=0, label="one subject")

@@ -31,7 +31,8 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
     protocol, sets = design.protocol, design.target_sets
     layers: dict[Label, list[FoldScores]] = collections.defaultdict(list)
     gains: dict[Gain, list[FoldScores]] = collections.defaultdict(list)
-    nested_layers, region_layers = [], collections.defaultdict(set)
+    nested_layers = []
+    region_layers: dict[int, set[int]] = collections.defaultdict(set)
     steps_of_gains = 2 if protocol.fits_gains else 0
     with progress_bar("Fitting", len(sets) * (len(features.layers) + steps_of_gains), None, progress) as bar:
         for index, target_set in enumerate(sets):

@@ -54,7 +54,7 @@ def _with_regions(
     sets, regions = design.target_sets, design.once(find_regions)
     fewest = FEWEST_RSA_COLUMNS if design.fitting.estimator == "rsa" else 1
     r = {label: [np.full(len(each.targets), np.nan, np.float32) for each in sets] for label in scores}
-    draws = collections.defaultdict(list)
+    draws: dict[Label, list[GroupDraws]] = collections.defaultdict(list)
     for code in range(len(regions)):
         inside = [regions.of_target[each.targets] == code for each in sets]
         places = [place for place, own in enumerate(inside) if own.sum() >= fewest]

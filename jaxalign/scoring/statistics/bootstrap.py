@@ -95,7 +95,7 @@ def bootstrap(
     found: dict[Key, list[GroupDraws]] = {key: [] for key in fits}
     for values, tested in (each for part in parts for each in zip(*part, strict=True)):
         groups_of_subject = tested.sum(axis=1)
-        picks = draw_subjects(random, np.count_nonzero(groups_of_subject), draws)[:resamples]
+        picks = draw_subjects(random, int(np.count_nonzero(groups_of_subject)), draws)[:resamples]
         for key, own in zip(fits, values, strict=True):
             found[key].append(GroupDraws(own[:resamples], int(tested.any(axis=0).sum()), groups_of_subject, picks))
     return found
