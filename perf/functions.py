@@ -34,11 +34,18 @@ def arrays(scale: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def table(scale: int) -> None:
-    frame = pd.DataFrame(arrays(scale)[1]).add_prefix("v").assign(text=[f"Row {row}." for row in range(ROWS)])
+    responses = arrays(scale)[1]
+    _table(responses)
+    _table(responses.T)  # pandas is at its best with fewer columns
+
+
+def _table(responses: np.ndarray) -> None:
+    rows, targets = responses.shape
+    frame = pd.DataFrame(responses).add_prefix("v").assign(text=[f"Row {row}." for row in range(rows)])
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := f"{folder}/table.csv", index=False)
         race(
-            f"A table of {ROWS} x {TARGETS * scale}",
+            f"A table of {rows} x {targets}",
             lambda: jaxalign.load_benchmark(path, text_column="text", response_columns="v*").responses,
             "pandas",
             lambda: pd.read_csv(path).drop(columns="text").to_numpy(),
