@@ -24,6 +24,8 @@ from jaxalign.models.torch_model import load_torch_model
 from jaxalign.models.weight_files import WEIGHT_FILES, open_tensors, weight_files
 
 _UNTRAINED = re.compile(r"untrained-(?P<variant>[^:]+?)(-(?P<seed>\d+))?:(?P<base>.+)")
+# In bytes. Writing a converted copy takes as much memory again, and a series of large ones would fill the disk.
+_LARGEST_CONVERTED = 800_000_000
 
 
 def load_model(name: str | Path) -> LanguageModel:
@@ -56,12 +58,16 @@ def load_model(name: str | Path) -> LanguageModel:
         raise InputError(f"{name} has no weights: expected {' or '.join(WEIGHT_FILES)}")
     if missing := [file.name for file in files if not file.exists()]:
         raise InputError(f"{name} lacks the shard {missing[0]}")
-    architecture = _architecture_or_obstacle(config, name)
-    if isinstance(architecture, str):
-        return load_torch_model(name, folder, files, architecture)
-    if files[0].suffix == ".safetensors":
-        return _convert(name, folder, config, files)  # reading these is quicker than reading a converted copy
+    if isinstance(obstacle := _architecture_or_obstacle(config, name), str):
+        return load_torch_model(name, folder, files, obstacle)
+    # Reading safetensors is quicker than reading a converted copy.
+    if files[0].suffix == ".safetensors" or _size(files) > _LARGEST_CONVERTED:
+        return _convert(name, folder, config, files)
     return _convert_once(name, folder, config, files)
+
+
+def _size(files: list[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
 
 
 def _architecture_or_obstacle(config: dict[str, Any], name: str) -> Architecture | str:
@@ -82,7 +88,7 @@ def _convert(name: str, folder: Path, config: dict[str, Any], files: list[Path])
     tensors = plain_names(open_tensors(files), architecture.family)
     if not (has_output_layer(tensors, architecture) or names_language_model(config)):
         architecture = dataclasses.replace(architecture, predicts=False)
-    params = read_params(tensors, architecture, name, placer(sum(file.stat().st_size for file in files)))
+    params = read_params(tensors, architecture, name, placer(_size(files)))
     return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
 
 
@@ -107,7 +113,7 @@ def as_read_by_transformers(model: FlaxModel) -> tuple[str, Tokenizer]:
     """The fingerprint and tokenizer that a model has when it runs through PyTorch. Stored encoders may name these."""
     folder = locate(model.name)
     tokenizer = read_tokenizer(folder, model.architecture.family, by_transformers=True)
-    return digest(folder / "config.json", *weight_files(folder)), tokenizer
+    return digest(*folder.glob("config.json"), *weight_files(folder)), tokenizer
 
 
 def check_model_name(name: str) -> None:

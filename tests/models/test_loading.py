@@ -66,6 +66,12 @@ def test_a_full_cache_costs_only_the_converted_copy(room, gpt2_folder, tmp_path,
     assert list(private_cache.glob("models/*/params"))
 
 
+def test_a_large_pickle_is_not_copied_to_the_cache(gpt2_folder, tmp_path, private_cache, monkeypatch):
+    monkeypatch.setattr("jaxalign.models.load._LARGEST_CONVERTED", 1000)
+    assert jaxalign.load_model(tiny.write_pickled(gpt2_folder, tmp_path / "pickled")).depth == 3
+    assert not list(private_cache.rglob("*"))
+
+
 def test_safetensors_need_no_pytorch(gpt2_folder, tmp_path, process):
     (tmp_path / "torch.py").write_text("raise ImportError('PyTorch is not installed')")
     (tmp_path / "text.txt").write_text(SENTENCE)

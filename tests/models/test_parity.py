@@ -10,6 +10,7 @@ from tests import tiny
 # With heads of 12 units, one pair is kept, one is on the ramp and four are slowed.
 LLAMA_3 = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "original_max_position_embeddings": 16}
 LLAMA_3 |= {"low_freq_factor": 1.0, "high_freq_factor": 2.0}
+LINEAR = {"rope_type": "linear", "factor": 3.0}
 VARIANTS = {
     "gpt2": ("gpt2", {}),
     "layer-scaled": ("gpt2", {"scale_attn_by_inverse_layer_idx": True, "reorder_and_upcast_attn": True}),
@@ -21,7 +22,7 @@ VARIANTS = {
     "neox": ("gpt_neox", {"rotary_pct": 0.5, "rotary_emb_base": 50}),
     "neox-serial": ("gpt_neox", {"use_parallel_residual": False, "attention_bias": False, "tie_word_embeddings": True}),
     "llama-3": ("llama", {"rope_parameters": LLAMA_3, "head_dim": 12, "attention_bias": True, "mlp_bias": True}),
-    "mistral": ("mistral", {"sliding_window": 5, "rope_parameters": {"rope_type": "linear", "factor": 3.0}}),
+    "mistral": ("mistral", {"sliding_window": 5, "rope_parameters": LINEAR, "max_position_embeddings": 150}),
     "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 2}),
     "qwen3": ("qwen3", {"head_dim": 6, "num_key_value_heads": 1, "rms_norm_eps": 0.01, "tie_word_embeddings": True}),
     "smollm3": ("smollm3", {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 4}),

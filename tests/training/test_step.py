@@ -5,6 +5,7 @@ import torch
 import transformers
 
 import jaxalign
+from conftest import FULL
 from jaxalign.models.initialise import initialise
 from jaxalign.training import train
 from jaxalign.training.batches import Batches
@@ -13,6 +14,9 @@ from tests import tiny
 from tests.training import small
 
 PLAIN = small.CONFIG.replace(dropout=0, steps=20, validate_every=20, milestones=["0"], weight_decay=0.1, clip=0.5)
+FAMILIES = [("gpt2", False), ("roberta", True), ("qwen3", True)]
+if FULL:
+    FAMILIES += [("gpt_neox", False), ("llama", False)]
 
 
 def torch_loss(model, lines, reduction="mean"):
@@ -23,7 +27,7 @@ def torch_loss(model, lines, reduction="mean"):
     return torch.nn.functional.cross_entropy(logits[counted], torch.tensor(lines.targets[counted]).long())
 
 
-@pytest.mark.parametrize(("family", "tied"), [("gpt2", False), ("roberta", True), ("gpt_neox", False), ("qwen3", True)])
+@pytest.mark.parametrize(("family", "tied"), FAMILIES)
 def test_twenty_steps_follow_pytorch(family, tied, corpus, tmp_path):
     config = PLAIN.replace(family=family, tied=tied, depth=2)
     run = train(config, corpus, tmp_path / "run")
