@@ -16,16 +16,16 @@ def test_spill_over_never_crosses_into_another_story():
     np.testing.assert_array_equal(lagged, [[1, 4, 4], [2, 1, 4], [3, 2, 1], [4, 4, 4], [10, 4, 4]])
 
 
-# With no effect, a partial r on 1,800 responses has a standard error of at least 0.024.
-@pytest.mark.parametrize(("effect", "least", "most"), [(0, -0.05, 0.05), (1, 0.1, 1)])
+# With no effect, the median of 40 readers' partial r on 600 words has a standard error of about 0.012.
+@pytest.mark.parametrize(("effect", "least", "most"), [(0, -0.03, 0.03), (1, 0.1, 1)])
 def test_surprisal_gains_only_if_it_slows_the_next_word(effect, least, most, gpt2_folder):
     random = np.random.default_rng(0)
     model, stories = jaxalign.load_model(gpt2_folder), np.arange(600) // 120
     words = random.choice(assemblies.WORDS, 600).tolist()
     lengths, bits = np.char.str_len(words), jaxalign.surprisal(model, words, stories)
     causes = lengths / lengths.std() + effect * 2 * np.roll(bits - bits.mean(), 1) / bits.std()
-    times = 400 * np.exp(0.1 * (causes[:, None] + random.normal(size=(600, 3))))
-    benchmark = jaxalign.Benchmark.from_arrays(words, times, context=stories, subjects=list("abc"), reading_times=True)
+    times = 400 * np.exp(0.1 * (causes[:, None] + random.normal(size=(600, 40))))
+    benchmark = jaxalign.Benchmark.from_arrays(words, times, context=stories, subjects=range(40), reading_times=True)
     gains = (
         jaxalign.score(model, benchmark, jaxalign.Protocol(layers=(1,), resamples=0)).gain_frame().set_index("added")
     )

@@ -12,14 +12,14 @@ from jaxalign.ecog.data.transcript import make_transcript
 from jaxalign.ecog.protocols import SIMULATED
 from jaxalign.errors import InputError
 from jaxalign.io.arrays import is_array_file, open_array
-from jaxalign.io.tables import read_table
+from jaxalign.io.tables import TableSource, read_table
 from jaxalign.io.word_times import read_word_onsets
 
 
 def load_recording(
     recording: str | Path,
     *,
-    transcript: str | Path | None = None,
+    transcript: TableSource | None = None,
     word_column: str = "word",
     onset_column: str | None = None,
     label_column: str | None = None,
@@ -34,7 +34,7 @@ def load_recording(
     Args:
         recording: "simulated", "podcast" (a 4.7 GB download), a BIDS folder laid out like that dataset, a .fif file,
             or an array as "file" or "file:key", whose longer axis is time.
-        transcript: a table of words and their onsets in seconds, or a Praat TextGrid. A BIDS folder has its own.
+        transcript: a table or DataFrame of words and onsets in seconds, or a TextGrid. A BIDS folder has its own.
         word_column: the table's words.
         onset_column: its onsets. Default: `start`, or else `onset`, `start_time` or `time`.
         label_column: its own classes to decode the words into, such as parts of speech.
@@ -69,7 +69,7 @@ def load_recording(
         return simulated_recording()
     columns = word_column, onset_column, label_column
     # Read first, so that a fault in it does not wait for a download.
-    words = make_transcript(*read_word_onsets(transcript, *columns)) if transcript else None
+    words = make_transcript(*read_word_onsets(transcript, *columns)) if transcript is not None else None
     if name == podcast.NAME or path.is_dir():
         refuse("a BIDS folder", "rate", "electrodes")
         subjects = [subjects] if isinstance(subjects, str) else subjects
