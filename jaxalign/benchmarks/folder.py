@@ -40,7 +40,14 @@ _REGION_TABLES = {"regions.csv": Result.region_frame, "region_subjects.csv": Res
 
 
 def prepare_folder(folder: Path) -> None:
-    """Fails now, not after the work, if the folder cannot be written or has someone else's files of our names."""
+    """Fails now, not after the work, if the folder cannot be written."""
+    check_folder(folder)
+    (folder / "results").mkdir(parents=True, exist_ok=True)
+    (folder / "results" / ".lock").touch()
+
+
+def check_folder(folder: Path) -> None:
+    """Refuses a folder that has someone else's files of our names."""
     taken = [folder / name for name in (*_TABLES, "record.json") if (folder / name).exists()]
     if (folder / "results" / ".lock").exists():
         taken = []
@@ -48,8 +55,6 @@ def prepare_folder(folder: Path) -> None:
     taken += [folder / name for name in _REGION_TABLES if (folder / name).exists() and not _is_ours(folder / name)]
     if taken:
         raise InputError(f"{taken[0]} was not written by jaxalign and would be replaced: choose another --out")
-    (folder / "results").mkdir(parents=True, exist_ok=True)
-    (folder / "results" / ".lock").touch()
 
 
 def _is_ours(table: Path) -> bool:

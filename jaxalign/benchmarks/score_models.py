@@ -9,7 +9,15 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from jaxalign.benchmarks.folder import add_maps, add_result, file_of, holds_all, prepare_folder, write_tables
+from jaxalign.benchmarks.folder import (
+    add_maps,
+    add_result,
+    check_folder,
+    file_of,
+    holds_all,
+    prepare_folder,
+    write_tables,
+)
 from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
 from jaxalign.scoring.design import Design
@@ -36,10 +44,11 @@ def score_all(
 
     `changes` are those that were made to their protocols. `on_result` is called even if a result cannot be saved.
     """
-    # The very first source is checked by being loaded.
-    for name in models if features else models[1:]:
+    check_folder(folder)
+    for name in models:
         check_model_name(name)
-    for name, benchmark in itertools.product(features[1:], {design.benchmark for design in designs}):
+    # The first pair is checked by being loaded.
+    for name, benchmark in list(itertools.product(features, dict.fromkeys(each.benchmark for each in designs)))[1:]:
         load_features(name, benchmark)
 
     added = 0

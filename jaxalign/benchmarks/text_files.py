@@ -69,6 +69,7 @@ def read_rows(
 
 
 def check_output(out: str | Path, *sources: TableSource | None) -> Path:
+    """Refuses a file of another kind, or one that is among the `sources`."""
     out = Path(out)
     if out.suffix.lower() not in (".npz", ".csv") or out.is_dir():
         raise InputError(f"--out must be a file that ends in .npz or .csv, not {out}")
@@ -95,6 +96,7 @@ def write_features(model: LanguageModel, rows: TextRows, out: Path, layers: Any,
 
 
 def write_surprisal(model: LanguageModel, rows: TextRows, out: Path, **options: Any) -> None:
+    """An .npz has `bits` [row]; a CSV has the rows with that column."""
     bits = surprisal(model, rows.texts, rows.groups, **options)[rows.places]
     if out.suffix.lower() == ".npz":
         write_npz(out, rows.frame, bits=bits)

@@ -77,6 +77,7 @@ def load_benchmark(name: TableSource, *, progress: Progress = True, **options: A
 
 
 def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Benchmark:
+    columns = Columns(**options)
     if isinstance(name, str | Path):
         built_in = str(name).lower()
         if built_in == "simulated":
@@ -86,7 +87,6 @@ def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Ben
         _check_table_file(name)
     elif not is_table(name):
         raise InputError(f"a benchmark is a name, a path or a DataFrame, not a {type(name).__name__}")
-    columns = Columns(**options)
     if columns.tr is None:
         return dataclasses.replace(read_benchmark_table(name, columns), selection=given(options))
     return dataclasses.replace(read_story_table(name, columns, progress), name=name_of(name), selection=given(options))

@@ -7,7 +7,19 @@ import pandas as pd
 
 from jaxalign.errors import InputError, first_line
 
-_NAMES = ("model", "series", "benchmark", "protocol", "name", "reference", "source", "tokenizer", "initialisation")
+_NAMES = (
+    "model",
+    "series",
+    "benchmark",
+    "protocol",
+    "name",
+    "reference",
+    "source",
+    "tokenizer",
+    "initialisation",
+    "region",
+    "subject",
+)
 
 
 def read_written(path: Path, columns: Sequence[str]) -> pd.DataFrame:

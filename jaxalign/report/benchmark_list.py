@@ -7,6 +7,7 @@ from jaxalign.downloads import data_folder
 
 
 def format_datasets() -> str:
+    """Each built-in benchmark with its citation and licence."""
     blocks = []
     for name, dataset in DATASETS.items():
         facts = dataset.description, f"Cite: {dataset.citation}", f"Licence: {dataset.licence}"

@@ -92,7 +92,7 @@ def load_tables(folder: Path) -> Tables:
 def _read_regions(path: Path) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame()
-    return read_written(path, ["model", *PANEL, "region", "name", "r"]).astype({"region": str})
+    return read_written(path, ["model", *PANEL, "region", "name", "r"])
 
 
 def _read_scores(folder: Path, in_experiment: bool) -> tuple[pd.DataFrame, dict[Names, dict[str, Any]]]:

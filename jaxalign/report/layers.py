@@ -13,6 +13,7 @@ from jaxalign.scoring.display.layers import every_model, layer_plot
 
 
 def plot_layers(scores: pd.DataFrame, *paths: Path) -> None:
+    """Draws the rows of scores.csv, and saves the figure to each path."""
     every_model(scores).save(*paths)
 
 

@@ -114,7 +114,7 @@ def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
 
     seeds = sorted({run["config"]["seed"] for run in runs})
     yield (
-        f"The {series} series uses a {_FAMILIES[by_size[0]['family']]} of depth {setting('depth')} and width "
+        f"The {series} series uses a {_FAMILIES.get(by_size[0]['family'], by_size[0]['family'])} of depth {setting('depth')} and width "
         f"{setting('width')}, with {setting('heads')} attention heads. It was trained on "
         f"{listed(amount(run['words']) for run in runs)} words, with {'seeds' if len(seeds) > 1 else 'seed'} "
         f"{listed(seeds)}. A run took at most {setting('steps')} steps, each on {setting('batch')} lines of "

@@ -13,11 +13,13 @@ from jaxalign.scoring.result import Result
 
 
 def print_result(result: Result, maps: list[Path], among: Iterable[str] = ()) -> None:
+    """Prints the scores, and where their `maps` are."""
     where = f"  Maps are in {maps[0].parent}\n" if maps else ""
     print(f"{format_result(result, among)}\n{where}", flush=True)
 
 
 def format_shares(shares: Shares) -> str:
+    """Each space's mean share as text."""
     means = shares.to_frame().groupby("space", sort=False)["r"].mean()
     simulated = " (SIMULATED responses)" if shares.benchmark.simulated else ""
     (title,) = data_titles([shares.benchmark.name]).values()
@@ -26,6 +28,7 @@ def format_shares(shares: Shares) -> str:
 
 
 def format_comparisons(comparisons: pd.DataFrame, by_region: pd.DataFrame) -> str:
+    """The rows of comparisons.csv and region_comparisons.csv as text."""
     lines, panel = [], ["benchmark", "protocol", "measure"]
     regional = dict(list(by_region.groupby([*panel, "model"]))) if len(by_region) else {}
     for key, rows in with_titles(comparisons).groupby(panel, sort=False):

@@ -5,6 +5,7 @@ It checks the data against the protocol, and imports no JAX, so that bad input i
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,6 +43,7 @@ class Design(FoldedData):
 
     protocol: Protocol  # with the settings for this benchmark
     _made: dict[Callable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _making: Any = dataclasses.field(default_factory=threading.RLock, init=False, repr=False)
 
     @property
     def reading(self) -> Reading:
@@ -57,16 +59,22 @@ class Design(FoldedData):
 
     @functools.cached_property
     def baselines(self) -> dict[str, np.ndarray]:
-        """[stimulus, column] features by name. The last is the strongest, which a model must add to."""
+        """[stimulus, column] features by name."""
         columns = dict([baselines.simplest(self.benchmark)])
         if self.benchmark.reading_times and self.protocol.fits_gains:
             columns[baselines.WORD_PROPERTIES] = baselines.word_properties(self.benchmark, self.protocol.language)
         return columns
 
+    @property
+    def strongest_baseline(self) -> str:
+        """The one that a model must add to."""
+        return baselines.WORD_PROPERTIES if baselines.WORD_PROPERTIES in self.baselines else next(iter(self.baselines))
+
     def once(self, make: Callable[..., Value], **options: Any) -> Value:
         """`make(design, **options)`, kept for the next model: the baselines' fits and the ceiling are made so."""
-        if make not in self._made:
-            self._made[make] = make(self, **options)
+        with self._making:  # an experiment's workers share a design
+            if make not in self._made:
+                self._made[make] = make(self, **options)
         return self._made[make]
 
 

@@ -1,7 +1,9 @@
 """A protocol is a value: every choice that scoring makes. Each stage has a class for the choices that it needs."""
 
 import dataclasses
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.settings import settings
@@ -27,12 +29,12 @@ class Reading:
     context: str | None = "context"  # the grouping that is read as one text; None for each row alone
     bos: bool = True
     joining: Literal["written", "space", "separate", "brainscore"] | None = None  # "written", or "space" without `bos`
-    window: int | None = None  # at most this many tokens, and never more than the model's limit
-    stride: int | None = None
+    window: PositiveInt | None = None  # at most this many tokens, and never more than the model's limit
+    stride: PositiveInt | None = None
     closing_token: bool = True
     pooling: Literal["last", "mean"] = "last"
     final_norm: bool = True
-    layers: tuple[int, ...] | None = None
+    layers: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
     headline_layer: int | None = None  # by default the nested choice, or else the layer that the original declares
 
 
@@ -45,10 +47,10 @@ class Folding:
     # "groups" is described in `folds/grouped.py`; the others are scikit-learn's splitters, shuffled.
     splitter: Literal["groups", "GroupKFold", "KFold", "StratifiedKFold", "ShuffleSplit"] = "groups"
     folds: int = 5
-    seed: int = 0  # also of the bootstrap and the permutations
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  # also of the bootstrap and the permutations
     fold_grouping: str = "fold"  # what is held out together; for StratifiedKFold, the strata
     test_groups: tuple[str, ...] = ()  # labels of groups that are the one test set, in place of folds
-    gap: int = 10  # rows dropped on each side of a contiguous test block, unless the responses run on for longer
+    gap: NonNegativeInt = 10  # rows dropped on each side of a contiguous test block, or more if the responses run on
     split_by: str | None = None  # rows with one value here join every side that any of them is on, so sides overlap
 
 
@@ -58,7 +60,7 @@ class Fitting:
 
     # "surprisal" fits nothing: it is |r| of surprisal with the mean time. Nor do the measures of similarity.
     estimator: Literal["ridge", "ols", "surprisal", "rsa", "cka", "cka-debiased"] = "ridge"
-    alphas: tuple[float, ...] | None = None
+    alphas: tuple[PositiveFloat, ...] | None = None
     standardize: bool = True
     per_target: bool | None = None  # by default only for stories
     equal_groups: bool | None = None  # by default only for stories with a penalty for each target
@@ -77,7 +79,7 @@ class Summarising:
     # "subjects": mean over folds, then experiments; median over a subject's targets, then over subjects.
     # "pooled": median over all targets; mean over folds, then experiments.
     aggregation: Literal["subjects", "pooled"] = "subjects"
-    resamples: int = 1000  # of the bootstrap, which needs the "subjects" aggregation; 0 for no intervals
+    resamples: NonNegativeInt = 1000  # of the bootstrap, which needs the "subjects" aggregation; 0 for no intervals
     ceiling: bool | None = None  # None: where the original has one; without an original, where the data allow one
     published_ceilings: tuple[float, ...] = ()  # used in place of an estimate: one, or one for each experiment
     normalisation: Literal["score", "targets"] = "score"  # what is divided by its ceiling

@@ -72,12 +72,13 @@ def _aggregate(fitted: Fitted, design: Design) -> _Score:
     if fitted.draws:
         estimate = fitted.draws.estimate(value, by_subject, published=design.protocol.original is not None)
 
-    shape = max(design.experiments) + 1, max(len(each.folds) for each in sets), len(subjects)
+    experiments = list(design.experiments)
+    shape = len(experiments), max(len(each.folds) for each in sets), len(subjects)
     by_fold = np.full(shape, np.nan, np.float32)
     if design.fitting.is_similarity:  # a single target has no such score
         return _Score(estimate, by_experiment, by_subject, np.full_like(by_target, np.nan), by_fold)
     for target_set, own in zip(sets, r, strict=True):
-        by_fold[target_set.experiment][: len(own), target_set.targets] = own
+        by_fold[experiments.index(target_set.experiment)][: len(own), target_set.targets] = own
     return _Score(estimate, by_experiment, by_subject, by_target, by_fold)
 
 

@@ -214,6 +214,12 @@ def test_a_design_serves_a_second_model_without_fitting_its_baselines_again(resu
     np.testing.assert_array_equal(second.draws[-1], result.draws[-1])
 
 
+@pytest.mark.parametrize("setting", [{"seed": -1}, {"resamples": -5}, {"stride": 0}, {"alphas": (-1,)}, {"layers": ()}])
+def test_a_setting_out_of_range_is_refused_by_name(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Protocol(**setting)
+
+
 def test_stray_spaces_change_no_score(model, result):
     untidy = dataclasses.replace(SIMULATED, stimuli=[text.replace(" the", "  the") + " " for text in TEXTS])
     np.testing.assert_array_equal(jaxalign.score(model, untidy, QUICK).r, result.r)

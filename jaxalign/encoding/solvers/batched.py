@@ -35,8 +35,8 @@ _prepare_folds = jit(prepare_folds, static_argnames="method")
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
     method = problem.method
     responses, offsets = without_offsets(np.asarray(problem.responses))
-    cohorts, tiled = zip(*_tiled_cohorts(problem, responses), strict=True)
-    layer_tiles, fold_tiles, workers = _choose_tiles(features.shape, cohorts, tiled, method)
+    cohorts, tiled = zip(*tiled_cohorts(problem, responses), strict=True)
+    layer_tiles, fold_tiles, workers = choose_tiles(features.shape, cohorts, tiled, method)
     fold_tiles = [tile for tile in fold_tiles if any(tile.start <= fold < tile.stop for fold in problem.wanted_folds)]
     tiles = len(layer_tiles) * len(fold_tiles)
 
@@ -87,7 +87,7 @@ def _settle(
         yield FittedTargets(columns, splits.take(fold), offsets[columns], outcome, alpha, error)
 
 
-def _tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort, jax.Array]]:
+def tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort, jax.Array]]:
     """Each cohort with its [tile, row, target] responses, in ascending number of targets."""
 
     def rows(columns: np.ndarray) -> int:
@@ -107,7 +107,7 @@ def _tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort
     return sorted(found, key=lambda each: len(each[0].columns))
 
 
-def _choose_tiles(
+def choose_tiles(
     shape: tuple[int, ...], cohorts: tuple[Cohort, ...], tiled: tuple[jax.Array, ...], method: Method
 ) -> tuple[list[slice], list[slice], int]:
     """Layer tiles, fold tiles and the number to run at once. Tiles divide their axis evenly, so all have one shape."""

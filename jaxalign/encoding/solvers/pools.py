@@ -11,7 +11,7 @@ import numpy as np
 from jaxalign.encoding.linear import jit
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import without_offsets
-from jaxalign.encoding.solvers.batched import _choose_tiles, _tiled_cohorts
+from jaxalign.encoding.solvers.batched import choose_tiles, tiled_cohorts
 from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
 from jaxalign.encoding.solvers.inner_errors import target_errors
 from jaxalign.encoding.solvers.problem import Problem
@@ -29,7 +29,7 @@ def solve(problem: Problem, features: np.ndarray, poolings: Sequence[np.ndarray]
     by_target = dataclasses.replace(problem, method=dataclasses.replace(method, penalty="per_target"))
     fits = [empty_fit(by_target, len(features)) for _ in poolings]
     responses, offsets = without_offsets(np.asarray(problem.responses))
-    cohorts, tiled = zip(*_tiled_cohorts(problem, responses), strict=True)
+    cohorts, tiled = zip(*tiled_cohorts(problem, responses), strict=True)
 
     def fit_fold(layer: int, fold: int) -> None:
         splits, outcomes = [cohort.splits.take(fold) for cohort in cohorts], []
@@ -56,7 +56,7 @@ def solve(problem: Problem, features: np.ndarray, poolings: Sequence[np.ndarray]
                 )
 
     places = list(itertools.product(range(len(features)), problem.wanted_folds))
-    workers = min(_choose_tiles(features.shape, cohorts, tiled, by_target.method)[2], len(places))
+    workers = min(choose_tiles(features.shape, cohorts, tiled, by_target.method)[2], len(places))
     with progress_bar("Fitting", len(places) * len(cohorts), "fit", progress) as bar:
         run_jobs((functools.partial(fit_fold, *place) for place in places), workers)
     return fits

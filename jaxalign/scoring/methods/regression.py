@@ -104,7 +104,7 @@ def _fit_gains(
     states: np.ndarray, best: Choices, surprisal: np.ndarray | None, design: Design, index: int, progress: Progress
 ) -> dict[Gain, FoldScores]:
     """What each fold's `best` layer, and surprisal, add on the target set of this `index`."""
-    beyond, strongest = design.once(_beyond_the_baseline)[index], list(design.baselines)[-1]
+    beyond, strongest = design.once(_beyond_the_baseline)[index], design.strongest_baseline
     regions = design.once(find_regions).within(design.target_sets[index].targets)
     gains = {Gain("nested", strongest): beyond.fit(states, best, design.fitting, progress, regions)}
     if surprisal is not None:
@@ -116,7 +116,7 @@ def _fit_gains(
 
 
 def _beyond_the_baseline(design: Design) -> list[BeyondBaseline]:
-    columns = baselines.with_hinges(*list(design.baselines.items())[-1])
+    columns = baselines.with_hinges(design.strongest_baseline, design.baselines[design.strongest_baseline])
     return [
         beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each)
         for each in design.target_sets
