@@ -12,6 +12,7 @@ import sys
 SCRIPTS = (
     "whole_process {peer}",
     "ridge",
+    "large_model",
     "readout story perplexity roberta --tokens=4096 {peer}",
     "readout conversion",  # apart, since a process inherits the peak memory of its parent
     "ceiling {peer}",

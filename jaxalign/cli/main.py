@@ -26,7 +26,7 @@ COMMANDS = {
     "surprisal": "Write the surprisal in bits of each word of a table or text file.",
     "perplexity": "Measure perplexity and bits per byte on a text file or WikiText-103.",
     "corpus": "Build nested training corpora of exact sizes from text, JSON Lines or datasets.",
-    "train": "Train or resume a GPT-2 or RoBERTa on a corpus.",
+    "train": "Train or resume a language model on a corpus.",
     "export": "Write a model as a Hugging Face folder.",
     "throughput": "Time training, read-out and scoring on this hardware.",
 }

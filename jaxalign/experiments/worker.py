@@ -15,6 +15,10 @@ from jaxalign.experiments.corpus import build_corpus
 from jaxalign.experiments.roster import ModelSpec, RunSpec
 from jaxalign.experiments.steps import Steps, name_of
 from jaxalign.experiments.twins import check_scored_weights
+from jaxalign.models.folders import model_folder
+from jaxalign.models.hub import locate
+from jaxalign.models.placement import needs_sharding
+from jaxalign.models.weight_files import weight_files
 from jaxalign.parallel import run_jobs, stop_if_given_up
 from jaxalign.training.hosts import require_agreement
 from jaxalign.training.loop import train
@@ -75,13 +79,19 @@ class Worker:
             train(run.config, corpus, folder, progress=self.progress)
 
     def _measure_all(self, wait: bool) -> None:
-        """Each local device takes one model at a time."""
+        """Each local device takes one model at a time, unless some model needs them all."""
         jobs = [functools.partial(self._measure_unless_claimed, model, wait) for model in self.steps.roster.models]
-        if jax.local_device_count() > 1:
+        if jax.local_device_count() > 1 and not needs_sharding(self._largest_checkpoint()):
             run_jobs(jobs, most_at_once=jax.local_device_count())
         else:
             for job in jobs:  # in this thread, where Ctrl-C stops it at once
                 job()
+
+    def _largest_checkpoint(self) -> int:
+        """In bytes, of the published ones that are yet to be measured. The checks have downloaded them."""
+        waiting = [model for model in self.steps.roster.models if model.source and self.steps.missing(model)]
+        folders = [model_folder(locate(self.steps.workspace.pinned(str(model.source)))) for model in waiting]
+        return max((sum(file.stat().st_size for file in weight_files(folder)) for folder in folders), default=0)
 
     def _measure_unless_claimed(self, spec: ModelSpec, wait: bool) -> None:
         def wanted() -> list:

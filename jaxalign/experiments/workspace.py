@@ -153,7 +153,7 @@ class Workspace:
             corpus, config = self.corpus(model.run.words), model.run.config
             if not corpus:
                 return None
-            shape = dataclasses.asdict(architecture_of(config, corpus.tokenizer))
+            shape = architecture_of(config, corpus.tokenizer).as_stored()
             return key(corpus.tokenizer.fingerprint, shape, model.variant, config.seed)
         checkpoint = self.checkpoint(model)
         return key(checkpoint.folder.parent.parent.name, checkpoint.step) if checkpoint else None

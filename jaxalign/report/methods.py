@@ -13,7 +13,8 @@ from jaxalign.scoring.identity import version_of
 from jaxalign.scoring.protocols import SIMILARITIES, Protocol
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS
 
-_FAMILIES = {"gpt2": "GPT-2", "roberta": "RoBERTa"}
+_FAMILIES = {"gpt2": "GPT-2", "roberta": "RoBERTa", "gpt_neox": "GPT-NeoX", "llama": "Llama", "mistral": "Mistral"}
+_FAMILIES |= {"qwen2": "Qwen2", "qwen3": "Qwen3", "smollm3": "SmolLM3"}
 _CONTEXTS = {
     None: "alone",
     "context": "after the earlier rows of its passage or story, if any",
@@ -114,7 +115,7 @@ def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
 
     seeds = sorted({run["config"]["seed"] for run in runs})
     yield (
-        f"The {series} series uses a {_FAMILIES.get(by_size[0]['family'], by_size[0]['family'])} of depth {setting('depth')} and width "
+        f"The {series} series uses a {_FAMILIES[by_size[0]['family']]} of depth {setting('depth')} and width "
         f"{setting('width')}, with {setting('heads')} attention heads. It was trained on "
         f"{listed(amount(run['words']) for run in runs)} words, with {'seeds' if len(seeds) > 1 else 'seed'} "
         f"{listed(seeds)}. A run took at most {setting('steps')} steps, each on {setting('batch')} lines of "
