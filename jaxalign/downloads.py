@@ -1,14 +1,17 @@
-"""Data files: found in the data folder or in Brain-Score's cache, or else downloaded, and always checksummed."""
+"""Data files: found in the data folder or in Brain-Score's cache, or downloaded, and checksummed if they can be."""
 
 import dataclasses
+import functools
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from jaxalign.errors import InputError
-from jaxalign.files import atomic
+from jaxalign.files import atomic, sole_writer
 from jaxalign.progress import Progress, progress_bar
 
 _TIMEOUT_SECONDS = 30
@@ -48,22 +51,56 @@ def fetch_file(file: RemoteFile, progress: Progress = True) -> Path:
     if copy := local_copy(file):
         return copy
     path = data_folder() / file.name
-    url = f"{(os.environ.get('JAXALIGN_MIRROR') or file.base_url).rstrip('/')}/{file.name}"
+    url = _url(file.base_url, file.name)
     remedy = f"try again, or put the file at {path}"
     if path.exists():
         remedy += " (the one there has a wrong checksum)"
-    with atomic(path) as draft:
+    with sole_writer(path), atomic(path) as draft:
         _download(url, draft, remedy, progress)
         if not file.is_at(draft):
             raise InputError(f"{url} arrived with a wrong checksum and was discarded: {remedy}")
     return path
 
 
+def fetch_once(path: Path, write: Callable[[Path], object]) -> Path:
+    """`path`, which `write` makes unless it is there. For files whose publisher lists no checksum."""
+    if not path.exists():
+        with sole_writer(path):
+            if not path.exists():
+                with atomic(path) as draft:
+                    write(draft)
+    return path
+
+
+def fetch_unlisted(base_url: str, name: str, path: Path) -> Path:
+    """A file with no checksum, of which only the length is checked as it arrives."""
+    remedy = f"try again where there is a network, or put the file at {path}"
+    return fetch_once(path, lambda draft: _download(_url(base_url, name), draft, remedy, progress=False))
+
+
+def _url(base_url: str, name: str) -> str:
+    return f"{(os.environ.get('JAXALIGN_MIRROR') or base_url).rstrip('/')}/{name}"
+
+
+@functools.cache
+def _session() -> Any:
+    """Among thousands of books, a connection is worth keeping and a busy server worth asking again."""
+    import requests.adapters
+
+    retry = requests.adapters.Retry(
+        4, connect=0, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
+    )
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    return session
+
+
 def _download(url: str, path: Path, remedy: str, progress: Progress) -> None:
     import requests  # slow to import, and most commands download nothing
 
     try:
-        with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        with _session().get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
             response.raise_for_status()
             megabytes = int(response.headers.get("Content-Length", 0)) // _MEGABYTE
             with path.open("wb") as file, progress_bar("Downloading", megabytes, "MB", progress) as bar:

@@ -7,12 +7,14 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import platformdirs
 
@@ -51,10 +53,31 @@ def atomic(path: str | Path) -> Iterator[Path]:
     """
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with errors_naming(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+    with errors_naming(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_prefix(path)) as scratch:
         draft = Path(scratch) / path.name
         yield draft
         draft.replace(path)
+
+
+@contextlib.contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Waits for any other process that is making `path`, and removes what a killed one left of its `atomic` draft."""
+    path = path.absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.parent / f"{_scratch_prefix(path)}.lock"
+    with filelock.FileLock(lock):
+        try:
+            for scratch in path.parent.glob(f"{_scratch_prefix(path)}*"):
+                if scratch != lock:
+                    shutil.rmtree(scratch)
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # Windows cannot remove an open file
+                lock.unlink()
+
+
+def _scratch_prefix(path: Path) -> str:
+    return f".partial-{digest(path.name)[:12]}-"
 
 
 def read_json(path: Path) -> dict[str, Any]:

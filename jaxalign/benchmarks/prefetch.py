@@ -7,7 +7,7 @@ from jaxalign.ecog import podcast
 from jaxalign.errors import InputError, unknown
 from jaxalign.readout import wikitext
 
-_IN_HUB_CACHE = "ready (hub files are kept in the Hugging Face cache, which HF_HOME moves)"
+IN_HUB_CACHE = "ready (hub files are kept in the Hugging Face cache, which HF_HOME moves)"
 
 
 def fetch_all(
@@ -15,7 +15,7 @@ def fetch_all(
 ) -> Iterator[tuple[str, str]]:
     """Downloads each and reads it once, so that a fault shows now. Yields its name and where it is."""
     if not benchmarks and not models:
-        raise InputError("there is nothing to fetch: give --benchmark or --model")
+        raise InputError("there is nothing to fetch: give --config, --benchmark or --model")
     names = [each for name in map(str.lower, benchmarks) for each in (DATASETS if name == "all" else [name])]
     for name in names:
         if name not in (*DATASETS, podcast.NAME, wikitext.NAME):
@@ -25,7 +25,7 @@ def fetch_all(
     for name in names:
         if name == wikitext.NAME:
             wikitext.load_wikitext()
-            yield name, _IN_HUB_CACHE
+            yield name, IN_HUB_CACHE
         elif name == podcast.NAME:
             yield name, str(podcast.fetch_podcast(subjects, progress))
         else:
@@ -35,4 +35,4 @@ def fetch_all(
         from jaxalign.models.load import load_model  # imports JAX, which a refusal should not wait for
 
         load_model(name)
-        yield name, _IN_HUB_CACHE
+        yield name, IN_HUB_CACHE

@@ -8,7 +8,7 @@ from jaxalign.errors import InputError
 def define(values: Flags) -> None:
     values.add_list(
         "sources",
-        "Text files, JSON Lines files, folders of either, lines:PATH (a document a line) or tfds:NAME.",
+        "Text, JSON Lines or Parquet files, folders, lines:PATH (a document a line), hf:OWNER/NAME/PATH or tfds:NAME.",
         required=True,
     )
     values.add_string("out", "The new folder to write.", required=True)
@@ -18,6 +18,8 @@ def define(values: Flags) -> None:
     values.add_string("tokenizer", "A model or corpus whose tokenizer to use.", default="openai-community/gpt2")
     values.add_integer("bpe", "Train a BPE of this many tokens on the smallest size.")
     values.add_string("text_field", "The field that holds the text; by default text or book_text.")
+    summary = "Text files, benchmarks by name or wikitext-103. Documents that share a passage with them are left out."
+    values.add_list("keep_out", summary, default=[])
     values.add_integer("seed", "Decides which documents are used.", default=0)
 
 
@@ -28,6 +30,7 @@ def run(values: Flags) -> None:
         parse_count(count)
 
     # These import JAX, which the refusals above must not wait for.
+    from jaxalign.benchmarks.measured_texts import measured_texts
     from jaxalign.corpora.builder import build_corpora
     from jaxalign.corpora.sources import mix
 
@@ -37,8 +40,10 @@ def run(values: Flags) -> None:
         values.words,
         tokenizer=values.tokenizer if values.bpe is None else values.bpe,
         validation_words=values.validation_words,
+        keep_out=measured_texts(values.keep_out),
         seed=values.seed,
         progress=True,
     )
     for name, split in [*(("train", corpus.train) for corpus in corpora), ("validation", corpora[0].validation)]:
         print(f"{name:<10} {split.words:>13,} words {split.tokens:>13,} tokens")
+    print(corpora[-1].describe_left_out())

@@ -50,10 +50,16 @@ class Corpus:
     validation: Split
     tokenizer: Tokenizer = dataclasses.field(repr=False)
     fingerprint: str  # of the tokens and the tokenizer's file, wherever the folder is
+    left_out: int | None = None  # documents passed over for what they share; None if none was looked for
 
     @property
     def words(self) -> int:
         return self.train.words
+
+    def describe_left_out(self) -> str:
+        if self.left_out is None:
+            return "The corpus was not searched for passages of the validation set or of what is measured."
+        return f"Documents left out for sharing a passage with validation or measured text: {self.left_out:,}."
 
 
 def load_corpora(folder: str | Path) -> tuple[Corpus, ...]:
@@ -72,7 +78,9 @@ def load_corpora(folder: str | Path) -> tuple[Corpus, ...]:
     validation = split("validation", manifest["validation"])
     shared = (validation.sha256, manifest["tokenizer"]["digest"])
     return tuple(
-        Corpus(folder, split("train", size), validation, tokenizer, digest(size["sha256"], *shared))
+        Corpus(
+            folder, split("train", size), validation, tokenizer, digest(size["sha256"], *shared), size.get("left_out")
+        )
         for size in manifest["sizes"]
     )
 

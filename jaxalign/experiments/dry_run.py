@@ -1,5 +1,6 @@
 """What an experiment would do, download and store. Nothing is downloaded or written to find out."""
 
+import contextlib
 import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,10 +9,13 @@ import huggingface_hub
 from tqdm import tqdm
 
 from jaxalign import cache
+from jaxalign.corpora.hub_text import PG19
+from jaxalign.corpora.sources import hub_text, mix
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.downloads import local_copy
-from jaxalign.experiments.config import GRAMMAR, ExperimentConfig
-from jaxalign.experiments.corpus import source_faults
+from jaxalign.errors import InputError
+from jaxalign.experiments.config import GRAMMAR, CorpusSettings, ExperimentConfig
+from jaxalign.experiments.corpus import source_faults, unfetched_sources
 from jaxalign.experiments.measures import make_measures
 from jaxalign.experiments.roster import RunSpec, make_roster
 from jaxalign.experiments.steps import Steps
@@ -42,6 +46,7 @@ def describe_steps(config: ExperimentConfig, out: Path) -> str:
     lacking = []
     if (corpus := config.corpus) and not states.get("corpus", True):
         lacking = list(map(str, source_faults(corpus)))
+        downloads |= dict.fromkeys(_absent_text(corpus, steps.workspace.measured))
         disk += int(2 * _TOKENS_PER_WORD * (max(corpus.words) + corpus.validation_words))
         if corpus.borrows_tokenizer and not _at_hand(str(corpus.tokenizer), ["config.json"]):
             downloads[f"the tokenizer of {corpus.tokenizer}"] = None
@@ -84,6 +89,18 @@ def _absent_data(config: ExperimentConfig) -> Iterator[str]:
     text = config.perplexity.text
     if text.lower() == wikitext.NAME and not _at_hand(wikitext.REPOSITORY, [wikitext.FILE], "dataset"):
         yield text
+
+
+def _absent_text(corpus: CorpusSettings, measured: list[str]) -> Iterator[str]:
+    """Only drawing the text tells how many bytes that takes, so each is described by its words."""
+    shares = sum(source.share for source in mix(corpus.sources, corpus.ratio))
+    for source in unfetched_sources(corpus, measured):
+        words = round((max(corpus.words) + corpus.validation_words) * source.share / shares)
+        whole = ""
+        with contextlib.suppress(InputError):  # it is listed as missing
+            if (remote := hub_text(source)) and remote.repository != PG19:
+                whole = f", out of {_bytes(sum(remote.files().values()))}"
+        yield f"the text for {words:,} words of {source.location}{whole}"
 
 
 def _at_hand(name: str, files: Sequence[str], kind: str = "model") -> bool:

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import json
@@ -13,12 +14,13 @@ from jaxalign.corpora.counts import format_count, parse_count
 from jaxalign.errors import InputError
 from jaxalign.training import Source, build_corpora, load_corpus
 from tests import tiny
+from tests.corpora.published import prose
 from tests.training import small
 
 
 @pytest.fixture(scope="module")
 def texts(tmp_path_factory):
-    return small.write_documents(tmp_path_factory.mktemp("texts"), small.documents(30))
+    return small.write_documents(tmp_path_factory.mktemp("texts"), prose(30, 90, 0))
 
 
 def decoded(corpus, split):
@@ -38,8 +40,8 @@ def build(sources, out, sizes=(1000,), **options):
 
 
 def test_sizes_are_exact_nested_and_mixed_at_the_ratio(tmp_path):
-    books = small.write_documents(tmp_path / "books", [text.upper() for text in small.documents(20)])
-    pages = small.write_documents(tmp_path / "pages", [text.lower() for text in small.documents(40, 1)])
+    books = small.write_documents(tmp_path / "books", [text.upper() for text in prose(20, 90, 0)])
+    pages = small.write_documents(tmp_path / "pages", [text.lower() for text in prose(40, 90, 1)])
     corpora = build([Source(books, 1), Source(pages, 3)], tmp_path / "out", ["2k", 100, 800])
     manifest = json.loads((tmp_path / "out" / MANIFEST).read_text())
     for corpus, size, entry in zip(corpora, [100, 800, 2000], manifest["sizes"], strict=True):
@@ -132,7 +134,7 @@ def test_ids_are_the_tokenizers_own(gpt2_folder, tmp_path, monkeypatch):
 
 
 def test_every_kind_of_file_gives_the_same_corpus(texts, tmp_path):
-    documents = small.documents(30)
+    documents = prose(30, 90, 0)
     (tmp_path / "windows").mkdir()
     for index, text in enumerate(documents):
         (tmp_path / "windows" / f"{index:03}.TXT").write_text(textwrap.fill(text), "utf-8-sig", newline="\r\n")
@@ -146,7 +148,7 @@ def test_every_kind_of_file_gives_the_same_corpus(texts, tmp_path):
 
 def test_a_prepared_dataset_is_read_by_name_or_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "data"))
-    documents = [f"{text} Café" for text in small.documents(12)]
+    documents = [f"{text} Café" for text in prose(12, 90, 0)]
     folder = tiny.write_dataset(tmp_path / "data", "local_books", "book_text", list(map(textwrap.fill, documents)))
     (by_name,) = build(["tfds:local_books"], tmp_path / "name", [600])
     (by_folder,) = build([f"tfds:{folder}"], tmp_path / "folder", [600])
@@ -168,7 +170,13 @@ def test_a_prepared_dataset_is_read_by_name_or_folder(tmp_path, monkeypatch):
         ("a.txt", "café au lait".encode("latin-1"), [], "not UTF-8"),
         ("a.txt", "cafe au lait".encode("utf-16-le"), [], "not UTF-8"),
         ("a.txt", b"x" * 2**21, [], "without a new word"),
-        ("a.jsonl.gz", b"", [], "unpack"),
+        ("a.tar.gz", b"", [], "unpack"),
+        ("a.jsonl.gz", b"plain", [], "is damaged, or is not a .gz file"),
+        ("a.txt.gz", gzip.compress(b"one two " * 900)[:-20], [], "is damaged"),
+        ("a.txt.bz2", b"plain", [], "is damaged"),
+        ("a.txt.xz", b"plain text, not xz", [], "is damaged"),
+        ("a.parquet", b"PAR1", [], "is damaged"),
+        ("a.txt", b"", ["--keep_out=absent.txt"], "absent.txt"),
         ("a.txt", b"", ["--ratio=1:3"], "a number for each"),
         ("a.txt", b"", ["--ratio=0"], "positive number"),
         ("a.txt", b"", ["--words=1.5"], "not a whole count"),
