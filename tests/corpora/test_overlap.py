@@ -87,7 +87,8 @@ def test_other_editions_of_a_validation_document_are_left_out(tmp_path):
     (held_out,) = (text.split()[0] for text in decoded(corpus, corpus.validation) if text.startswith("b"))
     assert held_out not in " ".join(decoded(corpus, corpus.train)).lower().split()
     counts = [source["left_out"] for source in json.loads((corpus.folder / MANIFEST).read_text())["sources"]]
-    assert counts == [{"measured": 0, "validation": 0}, {"measured": 0, "validation": 1}] and corpus.left_out == 1
+    # Each source gives one validation document, whose twin is in the other.
+    assert counts == [{"measured": 0, "validation": 1}] * 2 and corpus.left_out == 2
 
 
 def test_editions_that_are_most_of_a_source_are_not_boilerplate():

@@ -1,14 +1,22 @@
 """The named configs from end to end: the paper's with shrunken sizes, and stand-ins for all that they download."""
 
+import copy
+import functools
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from conftest import FULL
-from jaxalign.datasets import grammar
+from jaxalign.corpora.corpus import MANIFEST, load_corpora
 from jaxalign.experiments.config_files import load_experiment
 from jaxalign.io import figures
 from tests import hub, tiny
+from tests.corpora import published
+from tests.corpora.published import prose
 from tests.datasets import assemblies
 from tests.experiments import small
 
@@ -19,7 +27,7 @@ protocols = [
     {{ name = "hosseini2022", resamples = 125, ceiling = false }},
     {{ name = "grouped", resamples = 125, ceiling = false }},
 ]
-corpus = {{ sources = ["lines:books.txt", "lines:books.txt"], words = [500], validation_words = 100 }}
+corpus = {{ words = [500], validation_words = 100 }}
 initialisation = {{}}
 train.GPT-2 = {{ seeds = [1234], by_size = {{}}, untrained = ["hf"], settings = {_TINY} }}
 
@@ -31,39 +39,67 @@ miniBERTa = {{ models = [{{ model = "nyu-mll/roberta-base-1B-1", words = "1B" }}
 _CORPUS = "corpus = { words = [500, 1000, 2000], validation_words = 100 }"
 _GPT2 = f"{_CORPUS}\ninitialisation.words = 1000\ntrain.GPT-2 = {{ by_size = {{}}, settings = {_TINY} }}"
 _SHRUNKEN = {
+    "paper": _GPT2,  # first, so that it starts from empty caches
     "experiment1": _GPT2,
     "experiment1-roberta": f"{_CORPUS}\ntrain.RoBERTa = {{ by_size = {{}}, settings = {_TINY} }}",
     "miniberta": "",
     "experiment2": "",
     "experiment2-2024": "",
-    "paper": _GPT2,
 }
+_BOOKS = prose(60, 100, 0, "b")
+# Every tenth article is in the perplexity text too, as WikiText's articles are in Wikipedia.
+_ARTICLES = prose(205, 30, 1, "w")
+_WIKITEXT = ["", " = Lamp = \n", "", f" {tiny.TEXT} \n", *(f" {text[:90]} @-@ \n" for text in _ARTICLES[::10])]
+
+
+def _write_checkpoint(source, state, folder, seed):
+    """Pickled weights of its own, and no tokenizer.json: as Stanford stores them, or as fairseq's converter does."""
+    import torch
+
+    folder.mkdir(parents=True)
+    for name in ("config.json", "vocab.json", "merges.txt"):
+        shutil.copy(source / name, folder)
+    state = {name: each * (1 + seed / 100) if each.is_floating_point() else each for name, each in state.items()}
+    if from_fairseq := "lm_head.bias" in state:
+        state |= {"lm_head.decoder.bias": state["lm_head.bias"], "lm_head.bias": 0 * state["lm_head.bias"]}
+    torch.save(state, folder / "pytorch_model.bin", _use_new_zipfile_serialization=not from_fairseq)
+    return folder
+
+
+@functools.cache
+def _publish(gpt2_folder, roberta_folder, factory):
+    """Every repository that any of the paper's configs names, stored as the real one is, and the books' bucket."""
+    import torch
+
+    root = factory.mktemp("published")
+    wiki = root / "wikitext" / "wikitext-103-raw-v1"
+    wiki.mkdir(parents=True)
+    pd.DataFrame({"text": _WIKITEXT}).to_parquet(wiki / "test-00000-of-00001.parquet")
+    served = {"Salesforce/wikitext": {"main": wiki.parent}, "openai-community/gpt2": {"main": gpt2_folder}}
+    served["FacebookAI/roberta-base"] = {"main": roberta_folder}
+    served["deepmind/pg19"] = published.write_pg19(root / "pg19", root / "bucket", _BOOKS)
+    served["wikimedia/wikipedia"] = published.write_wikipedia(root / "wikipedia", _ARTICLES)
+    stanford = gpt2_folder, torch.load(tiny.write_pickled(gpt2_folder, root / "half") / "pytorch_model.bin")
+    miniberta = roberta_folder, tiny.reference(roberta_folder)[0].state_dict()
+    series = [each for name in ("paper", "experiment2-2024") for each in load_experiment(name).checkpoints.values()]
+    for seed, name in enumerate(each.model for one in series for each in one.listed()):
+        repository, _, revision = name.partition("@")
+        folder = _write_checkpoint(*(stanford if revision else miniberta), root / name, seed)
+        served.setdefault(repository, {})[revision or "main"] = folder
+    return served, root / "bucket"
 
 
 @pytest.fixture
-def stand_ins(gpt2_folder, roberta_folder, tmp_path, monkeypatch):
-    """Every repository that any of the paper's configs names, stored as the real one is."""
-    wiki = tmp_path / "wiki" / "wikitext-103-raw-v1"
-    wiki.mkdir(parents=True)
-    pd.DataFrame({"text": ["", f" {tiny.TEXT} \n"]}).to_parquet(wiki / "test-00000-of-00001.parquet")
-    served = {"Salesforce/wikitext": {"main": wiki.parent}, "openai-community/gpt2": {"main": gpt2_folder}}
-    served["FacebookAI/roberta-base"] = {"main": roberta_folder}
-    stanford = tiny.write_pickled(gpt2_folder, tmp_path / "stanford")
-    miniberta = tiny.write_pickled(roberta_folder, tmp_path / "miniberta", zipped=False)
-    for series in (
-        *load_experiment("paper").checkpoints.values(),
-        *load_experiment("experiment2-2024").checkpoints.values(),
-    ):
-        for each in series.listed():
-            repository, _, revision = each.model.partition("@")
-            served.setdefault(repository, {})[revision or "main"] = stanford if revision else miniberta
+def stand_ins(gpt2_folder, roberta_folder, tmp_path, tmp_path_factory, monkeypatch):
+    """Servers with all that the paper's configs download, and empty caches."""
+    served, bucket = _publish(gpt2_folder, roberta_folder, tmp_path_factory)
     for name in ("pereira2018", "blank2014", "futrell2018"):
-        assemblies.install(name, assemblies.LAYOUTS[name](), tmp_path / "data", monkeypatch)
+        assemblies.install(name, assemblies.LAYOUTS[name](), bucket, monkeypatch)
+    (tmp_path / "data").mkdir()
     monkeypatch.setenv("JAXALIGN_DATA", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
-    with hub.serve(served, tmp_path / "home") as (server, environment):
+    with hub.serve(copy.deepcopy(served), tmp_path / "home", bucket) as (server, environment):
         hub.redirect(environment, monkeypatch)
-        monkeypatch.setenv("JAXALIGN_MIRROR", environment["HF_ENDPOINT"])
         yield server
 
 
@@ -73,13 +109,19 @@ def unrendered(monkeypatch):
     monkeypatch.setattr(figures.Figure, "savefig", lambda _, path, **options: path.touch())
 
 
-def test_the_papers_config_runs_through(stand_ins, unrendered, tmp_path, command):
-    (tmp_path / "books.txt").write_text("\n".join(grammar.documents(2000, seed=1)))
+def test_the_papers_config_is_fetched_and_then_runs_with_no_network(stand_ins, unrendered, tmp_path, command):
     flags = f"--config={small.extend('paper', tmp_path / 'paper.toml', _CHEAP)}", "--out=out", "--noprogress"
     planned = command("experiment", *flags, "--dry_run").stdout
-    assert f"checkpoint-40 ({(tmp_path / 'stanford' / 'pytorch_model.bin').stat().st_size / 1000:.1f}kB)" in planned
-    assert "download  wikitext-103" in planned and not stand_ins.fetched and not (tmp_path / "out").exists()
+    weights = stand_ins.repositories["stanford-crfm/caprica-gpt2-small-x81"]["checkpoint-40"] / "pytorch_model.bin"
+    assert f"checkpoint-40 ({weights.stat().st_size / 1000:.1f}kB)" in planned and "missing" not in planned
+    for name in ("wikitext-103", "blank2014", f"the text for 150 words of {published.PG19}", "the text for 450 words"):
+        assert f"download  {name}" in planned
+    assert not stand_ins.fetched and not (tmp_path / "out").exists() and not list((tmp_path / "data").iterdir())
 
+    fetched = command("fetch", flags[0], "--noprogress")
+    assert fetched.returncode == 0, fetched
+    stand_ins.stop()
+    assert "Downloads: 0." in command("experiment", *flags, "--dry_run").stdout
     result = command("experiment", *flags)
     assert result.returncode == 0, result
     scores = pd.read_csv("out/scores.csv").query("headline").set_index(["protocol", "model"])
@@ -91,12 +133,17 @@ def test_the_papers_config_runs_through(stand_ins, unrendered, tmp_path, command
     assert (tmp_path / "out" / "figures" / "score-by-perplexity-masked.csv").exists()
     assert "Steps: 0 to do" in command("experiment", *flags, "--dry_run").stdout
 
+    (manifest,) = Path("out/corpora").glob(f"*/corpus/{MANIFEST}")
+    books, articles = json.loads(manifest.read_text())["sources"]
+    assert (books["commit"], articles["commit"]) == (published.PG19_COMMIT, hub.commit_of("main"))
+    (corpus,) = load_corpora(manifest.parent)
+    trained = corpus.tokenizer.backend.decode(corpus.train.read().tolist())
+    assert articles["left_out"]["measured"] == corpus.left_out > 0
+    assert not any(text[:90] in trained for text in _ARTICLES[::10]) and any(text in trained for text in _ARTICLES)
+
 
 @pytest.mark.skipif(not FULL, reason="takes minutes: set JAXALIGN_FULL_TESTS=1")
-def test_all_the_papers_configs_on_all_their_benchmarks(stand_ins, unrendered, tmp_path, command, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    tiny.write_dataset(tmp_path / "tfds", "pg19", "book_text", grammar.documents(3000, seed=1))
-    tiny.write_dataset(tmp_path / "tfds", "wikipedia", "text", grammar.documents(6000, seed=2), config="20230601.en")
+def test_all_the_papers_configs_on_all_their_benchmarks(stand_ins, unrendered, tmp_path, command):
     # They share a folder, and so the measures of the models that they have in common.
     for name, text in _SHRUNKEN.items():
         config = small.extend(name, tmp_path / "shrunken.toml", text)
