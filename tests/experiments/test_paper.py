@@ -67,11 +67,10 @@ def _write_checkpoint(source, state, folder, seed):
 
 
 @functools.cache
-def _publish(gpt2_folder, roberta_folder, factory):
+def _publish(gpt2_folder, roberta_folder, root):
     """Every repository that any of the paper's configs names, stored as the real one is, and the books' bucket."""
     import torch
 
-    root = factory.mktemp("published")
     wiki = root / "wikitext" / "wikitext-103-raw-v1"
     wiki.mkdir(parents=True)
     pd.DataFrame({"text": _WIKITEXT}).to_parquet(wiki / "test-00000-of-00001.parquet")
@@ -92,7 +91,7 @@ def _publish(gpt2_folder, roberta_folder, factory):
 @pytest.fixture
 def stand_ins(gpt2_folder, roberta_folder, tmp_path, tmp_path_factory, monkeypatch):
     """Servers with all that the paper's configs download, and empty caches."""
-    served, bucket = _publish(gpt2_folder, roberta_folder, tmp_path_factory)
+    served, bucket = _publish(gpt2_folder, roberta_folder, tmp_path_factory.getbasetemp() / "published")
     for name in ("pereira2018", "blank2014", "futrell2018"):
         assemblies.install(name, assemblies.LAYOUTS[name](), bucket, monkeypatch)
     (tmp_path / "data").mkdir()
