@@ -20,6 +20,7 @@ SCRIPTS = (
     "permutations",
     "training",
     "corpus {books}",
+    "corpus_memory {books}",
     "ecog",
     "stories voxels",
     "stories banded --backends torch",

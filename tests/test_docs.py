@@ -108,11 +108,6 @@ def write_files(text):
         pd.DataFrame({"text": list(grammar.documents(3000, seed=2))}).to_json(
             "wiki.jsonl", orient="records", lines=True
         )
-    if "tfds:" in text:
-        tiny.write_dataset(Path("tfds").absolute(), "pg19", "book_text", grammar.documents(3000, seed=1))
-        tiny.write_dataset(
-            Path("tfds").absolute(), "wikipedia", "text", grammar.documents(3000, seed=2), config="20230601.en"
-        )
     if "mask.nii.gz" in text:
         nibabel.save(nibabel.Nifti1Image(np.ones((2, 2, 3)), np.eye(4)), "mask.nii.gz")
         for name in ("boat", "storm", "harbour-1", "harbour-2"):
@@ -185,7 +180,6 @@ def test_examples_run(page, stand_ins, unrendered, gpt2_folder, command, tmp_pat
     }
     (tmp_path / "jaxalign-data").symlink_to(tmp_path / "data")
     monkeypatch.setenv("SCRATCH", str(tmp_path))
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     write_files(text := page.read_text("utf-8"))
     if "export --model=run" in text:
         Path("run").symlink_to(gpt2_folder)

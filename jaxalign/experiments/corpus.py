@@ -2,7 +2,6 @@
 
 import itertools
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,7 +48,7 @@ def build_corpus(settings: CorpusSettings, out: Path, progress: bool, measured: 
     if tokenizer == GRAMMAR:
         tokenizer = str(out.parent)
         train_bpe(grammar.documents(_TOKENIZER_WORDS, seed=1), _TOKENIZER_SIZE).save(out.parent)
-    corpora = build_corpora(
+    build_corpora(
         _with_grammar(settings, out.parent),
         out,
         settings.words,
@@ -60,8 +59,6 @@ def build_corpus(settings: CorpusSettings, out: Path, progress: bool, measured: 
         progress=progress,
     )
     _note_fetched(settings, measured)
-    if progress:
-        print(corpora[-1].describe_left_out(), file=sys.stderr)
 
 
 def fetch_corpus(settings: CorpusSettings, measured: list[str], progress: bool) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxalign.benchmarks.folder import replace_gathered
+from jaxalign.corpora import corpus
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.experiments.curves import summarise
 from jaxalign.experiments.roster import Place
@@ -64,6 +65,7 @@ def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
         "config": config.model_dump(mode="json"),
         "runs": {name: _describe(run, folder) for name, run in runs.items()},
         "commits": {name: commit for name, commit in workspace.commits.items() if name in used},
+        "corpus": _describe_corpus(workspace) if runs else None,
         "citations": [DATASETS[name.lower()].citation for name in published],
         "unfinished": {name: failures.get(name, "") for name, done in steps.states().items() if not done},
     }
@@ -95,6 +97,15 @@ def _losses(name: str, run: Run) -> list[dict[str, Any]]:
     validation = validation.rename(columns={"validation_loss": "loss"}).assign(split="validation")
     rows = pd.concat([training, validation]).astype({"step": int}).assign(model=name)
     return rows.assign(chosen=(rows["split"] == "validation") & (rows["step"] == run.best.step)).to_dict("records")
+
+
+def _describe_corpus(workspace: Workspace) -> dict[str, Any]:
+    built = read_json(workspace.corpus_folder / corpus.MANIFEST)
+    return {
+        "commits": {each["location"]: each["commit"] for each in built["sources"] if each.get("commit")},
+        "left_out": built["sizes"][-1].get("left_out"),
+        "kept_out_texts": built.get("kept_out", {}).get("texts"),
+    }
 
 
 def _describe(run: Run, folder: Path) -> dict[str, Any]:

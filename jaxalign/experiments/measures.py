@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from jaxalign.benchmarks.measured_texts import passages
 from jaxalign.datasets import grammar
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.by_name import load_benchmark
@@ -70,7 +70,7 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
                 measure,
                 key=key("score", panel_key(described), extras(described["protocol"])),
                 write=functools.partial(_score, design, progress),
-                texts=_passages(loaded[entry.name]),
+                texts=passages(loaded[entry.name]),
                 trial=functools.partial(_try_read_out, design),
             )
             if twins := [each.benchmark for each in measures if each.key == measure.key]:
@@ -87,13 +87,6 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
 def _load(entry: BenchmarkEntry, progress: bool) -> Benchmark:
     columns = {field.name: getattr(entry, field.name) for field in dataclasses.fields(Columns)}
     return load_benchmark(entry.table or entry.name, progress=progress, **columns)
-
-
-def _passages(benchmark: Benchmark) -> tuple[str, ...]:
-    """The stimuli of each context, as one text."""
-    if (contexts := benchmark.grouping("context")) is None:
-        return tuple(benchmark.stimuli)
-    return tuple(pd.Series(benchmark.stimuli).groupby(contexts, sort=False).agg(" ".join))
 
 
 def _perplexity_text(settings: PerplexitySettings) -> str:

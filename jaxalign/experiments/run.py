@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 
+from jaxalign.corpora.corpus import Corpus
 from jaxalign.experiments.checks import check_inputs
 from jaxalign.experiments.commits import find_commits
 from jaxalign.experiments.config import ExperimentConfig
@@ -25,10 +26,13 @@ class Outcome:
     unfinished: list[str]
     others_busy: bool  # other workers have steps in hand, and the last of them will write the report
     report: Report | None
+    corpus: Corpus | None = None  # the largest, if any model is trained here
 
     def summary(self) -> str:
         lines = [f"Steps done now: {len(self.done):,}. Unfinished: {len(self.unfinished):,}."]
         lines += [f"FAILED {name}: {reason}" for name, reason in self.failures.items()]
+        if self.corpus:
+            lines.append(self.corpus.describe_left_out())
         if self.others_busy:
             lines.append("Other workers have steps in hand, and the last to finish writes the report.")
         if self.report:
@@ -71,7 +75,8 @@ def run_experiment(config: ExperimentConfig | str | Path, out: str | Path, *, pr
         with workspace.claim("tables", wait=True):
             if gather(steps, worker.failures):
                 report = write_report(workspace.folder)
-    return Outcome(worker.done, worker.failures, unfinished, others_busy, report)
+    corpus = workspace.corpus(max(config.corpus.words)) if config.corpus else None
+    return Outcome(worker.done, worker.failures, unfinished, others_busy, report, corpus)
 
 
 def _checked_steps(config: ExperimentConfig, out: Path, progress: bool) -> Steps:

@@ -22,7 +22,7 @@ _USED = {
     "a preference for linguistic generalizations (eventually). EMNLP, 217-235.",
     "stanford-crfm/": "Karamcheti et al. (2021). Mistral: a journey towards reproducible language model training. "
     "Stanford CRFM.",
-    "tfds:pg19": "Rae, Potapenko, Jayakumar, Hillier and Lillicrap (2019). Compressive transformers for long-range "
+    "pg19": "Rae, Potapenko, Jayakumar, Hillier and Lillicrap (2019). Compressive transformers for long-range "
     "sequence modelling. arXiv:1911.05507.",
 }
 

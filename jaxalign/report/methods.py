@@ -72,6 +72,7 @@ def methods(tables: Tables) -> list[str]:
 def _models(tables: Tables, config: dict[str, Any]) -> Iterator[str]:
     if config["train"]:
         yield from _corpora(config["corpus"])
+        yield from _drawing(tables.manifest.get("corpus") or {})
     runs = tables.manifest["runs"]
     for series, rows in tables.models.groupby("series", sort=False):
         trained = rows[rows["role"] == "trained"]
@@ -103,6 +104,20 @@ def _corpora(corpus: dict[str, Any]) -> Iterator[str]:
         yield f"A byte-pair tokenizer of {tokenizer} tokens was trained on the smallest corpus."
     else:
         yield "Each word is one token." if tokenizer == "grammar" else f"The tokenizer is that of {tokenizer}."
+
+
+def _drawing(built: dict[str, Any]) -> Iterator[str]:
+    for location, commit in built.get("commits", {}).items():
+        if commit not in location:
+            yield f"The source {location} was read at commit {commit}."
+    if built.get("left_out") is None:
+        yield "The training text was not searched for passages of the test text."
+        return
+    measured = "about 13 words in a row with the perplexity text or the stimuli, or " if built["kept_out_texts"] else ""
+    yield (
+        f"Documents that shared {measured}about 33 words with the validation text were left out, boilerplate aside: "
+        f"{built['left_out']:,} in drawing the largest corpus."
+    )
 
 
 def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:

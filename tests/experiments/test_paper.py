@@ -138,6 +138,10 @@ def test_the_papers_config_is_fetched_and_then_runs_with_no_network(stand_ins, u
     (corpus,) = load_corpora(manifest.parent)
     trained = corpus.tokenizer.backend.decode(corpus.train.read().tolist())
     assert articles["left_out"]["measured"] == corpus.left_out > 0
+    assert f"measured text: {corpus.left_out}." in result.stdout
+    page = Path("out/report.html").read_text("utf-8")
+    assert f"{corpus.left_out} in drawing the largest corpus" in page and hub.commit_of("main") in page
+    assert "Compressive transformers" in page
     assert not any(text[:90] in trained for text in _ARTICLES[::10]) and any(text in trained for text in _ARTICLES)
 
 

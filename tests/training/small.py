@@ -17,9 +17,11 @@ CONFIG = TrainingConfig(
 
 
 def documents(count, seed=0, tag="d"):
-    """Sentences in random order. Each document opens with a word of its own, such as "d7"."""
+    """Scrambled sentences, which share no passage. Each document opens with a word of its own, such as "d7"."""
     random, sentences = np.random.default_rng(seed), tiny.TEXT.removesuffix(".").split(". ")
-    return [f"{tag}{index} " + ". ".join(random.choice(sentences, 8)) + "." for index in range(count)]
+    picked = [random.choice(sentences, 8) for _ in range(count)]
+    texts = [". ".join(" ".join(random.permutation(sentence.split())) for sentence in each) for each in picked]
+    return [f"{tag}{index} {text}." for index, text in enumerate(texts)]
 
 
 def write_documents(folder, texts):
