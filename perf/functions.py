@@ -41,14 +41,17 @@ def table(scale: int) -> None:
 
 def _table(responses: np.ndarray) -> None:
     rows, targets = responses.shape
-    frame = pd.DataFrame(responses).add_prefix("v").assign(text=[f"Row {row}." for row in range(rows)])
+    frame = pd.DataFrame(responses).add_prefix("v")
+    frame.insert(0, "text", [f"Well, this is row {row}." for row in range(rows)])
+    frame.insert(1, "passage", np.arange(rows) // 10)
+    columns = {"text_column": "text", "context_column": "passage", "response_columns": "v*"}
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := f"{folder}/table.csv", index=False)
         race(
             f"A table of {rows} x {targets}",
-            lambda: jaxalign.load_benchmark(path, text_column="text", response_columns="v*").responses,
+            lambda: jaxalign.load_benchmark(path, **columns).responses,
             "pandas",
-            lambda: pd.read_csv(path).drop(columns="text").to_numpy(),
+            lambda: pd.read_csv(path).drop(columns=["text", "passage"]).to_numpy(),
             1e-9,
         )
 

@@ -30,10 +30,14 @@ def order_stimuli(
     else:
         _check_adjacent(table, contexts, readers, context_column)
         identities = keys or table.text(text_column)
-        places = (
-            _merge_orders(table, contexts, readers, identities) if context_column else _first_seen(readers, identities)
-        )
-    stimuli = np.unique(np.column_stack([contexts, places]), axis=0, return_inverse=True)[1].ravel()
+        if len(set(readers)) == 1:
+            places = np.arange(count)
+        elif context_column:
+            places = _merge_orders(table, contexts, readers, identities)
+        else:
+            places = _first_seen(readers, identities)
+    ranks = np.unique(places, return_inverse=True)[1]
+    stimuli = np.unique(contexts * count + ranks, return_inverse=True)[1]
     if order_column:
         within = f" within one {context_column!r}" if context_column else ""
         hint = "" if subjects else "; a long table needs --subject_column"
@@ -51,8 +55,10 @@ def first_lines(stimulus_of_line: np.ndarray) -> list[int]:
     return np.sort(np.unique(stimulus_of_line, return_index=True)[1]).tolist()
 
 
-def check_not_pasted_twice(table: Table, stimuli: Iterable[Hashable], values: np.ndarray) -> None:
+def check_not_pasted_twice(table: Table, stimuli: Sequence[Hashable], values: np.ndarray) -> None:
     """Copies would pass for repeats with no noise. They show as a run of earlier lines, or as all lines in pairs."""
+    if len(set(stimuli)) == len(stimuli):
+        return
     responses = [hash(row.tobytes()) for row in values]
     first: dict[Hashable, int] = {}
     original = np.array([first.setdefault(line, row) for row, line in enumerate(zip(stimuli, responses, strict=True))])
@@ -110,8 +116,6 @@ def _check_adjacent(table: Table, contexts: np.ndarray, readers: Sequence[str], 
 
 def _first_seen(readers: Sequence[str], identities: Sequence[Hashable]) -> np.ndarray:
     """With no context, order cannot change a feature: a reader's nth line with a text is that text's nth stimulus."""
-    if len(set(readers)) == 1:
-        return np.arange(len(readers))
     occurrences: dict[Hashable, itertools.count] = collections.defaultdict(itertools.count)
     places: dict[Hashable, int] = {}
     lines = zip(readers, identities, strict=True)

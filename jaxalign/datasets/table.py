@@ -218,7 +218,9 @@ def _without_codes(recorded: Recordings, missing: Sequence[str]) -> Recordings:
 
 def _levels(table: Table, column: str | None) -> tuple[np.ndarray, np.ndarray]:
     """A column's distinct labels in their natural order, and each line's index among them."""
-    labels = np.array(table.labels(column) if column else ["all"] * len(table.rows))
+    if not column:
+        return np.array(["all"]), np.zeros(len(table.rows), int)
+    labels = np.array(table.labels(column))
     codes = natural_codes(labels)
     return labels[np.unique(codes, return_index=True)[1]], codes
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxalign.io.numbers import parse_plain
+from jaxalign.io.numbers import may_be_grouped, parse_plain
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 
 
 class Altered(str):
@@ -74,11 +74,17 @@ class TextCells(Cells):
         return TextCells(self.flat.take(places.ravel()), len(rows))
 
     def plain_numbers(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        values, doubtful = np.empty((self.count, len(columns))), np.empty(len(columns), bool)
-        step = max(_CELLS_AT_ONCE // self.count, 16)
-        for start in range(0, len(columns), step):
-            own = slice(start, start + step)
-            values[:, own], doubtful[own] = parse_plain(self.take(range(self.count), columns[own]).flat, self.count)
+        values, wanted = np.empty((self.count, len(columns))), np.isin(np.arange(self._width), columns)
+        places, step = np.cumsum(wanted)[list(columns)] - 1, _CELLS_AT_ONCE // self._width + 1
+        for start in range(0, self.count, step):
+            own = values[start : start + step]
+            cells = self.flat.slice(start * self._width, step * self._width).filter(np.tile(wanted, len(own)))
+            own[:] = parse_plain(cells).reshape(len(own), -1).take(places, axis=1)
+        doubtful = np.isinf(values).any(axis=0)
+        if (large := values >= 100).any():  # among whole numbers in the hundreds, 1.012 could be 1012
+            among = np.flatnonzero((large & (values == values.round())).any(axis=0))
+            cells = self.take(range(self.count), [columns[place] for place in among]).flat
+            doubtful[among] |= may_be_grouped(cells, values[:, among])
         return values, doubtful
 
 

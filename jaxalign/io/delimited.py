@@ -63,9 +63,11 @@ def read_delimited(path: Path, wanted: list[str], most_rows: int | None) -> tupl
             separator, header = " ", _split(top, " ")
     if len(header) == 1:  # with one column, commas are part of the text
         separator = "\t"
-    if most_rows and (path.stat().st_size > most_rows * len(header) or path.suffix.lower() == ".gz"):
+    unread = itertools.islice(_lines(path), start, None)
+    lines = list(itertools.islice(unread, most_rows))
+    if len(lines) == most_rows and (path.stat().st_size > most_rows * len(header) or path.suffix.lower() == ".gz"):
         _check_rows(path, start, separator, most_rows)
-    lines = list(itertools.islice(_lines(path), start, None))
+    lines += unread
     records = _tab_records(lines, start) if separator == "\t" else _csv_records(lines, start, separator, path)
     (_, top), *body = (record for record in records if _FILLED.search(record[1]))
     header = top.split(_GAP)
@@ -125,10 +127,24 @@ def _fitted(record: _Record, header: list[str], path: Path) -> list[str]:
 
 
 def _csv_records(lines: list[str], start: int, separator: str, path: Path) -> Iterator[_Record]:
-    """Long runs of cells with no quotation mark are held back from `csv`, which would make a string of each."""
-    if not any('"' in line for line in lines):
-        yield from ((number, _unquoted_cells(line, separator)) for number, line in enumerate(lines, start + 1))
-        return
+    """A line needs `csv` only if its quotation marks do more than enclose whole cells."""
+    mark, numbered = re.escape(separator), enumerate(lines, start + 1)
+    enclosed = re.compile(rf'"(?<![^{mark}]")([^"]*)"(?![^{mark}])')
+    for number, line in numbered:
+        if '"' in line and separator != " ":
+            pieces = enclosed.split(line)
+            pieces[::2] = [piece and _unquoted_cells(piece, separator) for piece in pieces[::2]]
+            text = "".join(pieces)
+        else:
+            text = _unquoted_cells(line, separator)
+        if '"' in text:
+            onward = itertools.chain([line], (later for _, later in numbered))
+            text = _quoted_record(onward, separator, f"{path}, line {number}")
+        yield number, text
+
+
+def _quoted_record(lines: Iterable[str], separator: str, where: str) -> str:
+    """The first record. Long runs of unquoted cells are held back from `csv`, which would make a string of each."""
     mark, held = re.escape(separator), collections.deque[str]()
     run = re.compile(rf'{mark}([^"]{{{_LONG_RUN},}}){mark}')
 
@@ -141,24 +157,19 @@ def _csv_records(lines: list[str], start: int, separator: str, path: Path) -> It
             return re.sub(_GAP, lambda _: held.popleft(), cell) if _GAP in cell else cell
         return _unquoted_cells(held.popleft(), separator)
 
-    fed: Iterable[str] = lines
+    fed, originals = itertools.tee(lines)
     if separator == " ":  # as R escapes quotation marks, and as columns are padded
-        fed = (line.replace('\\"', '""').rstrip(" ") for line in lines)
-    fed = ((run.sub(hold, line) if len(line) > _LONG_RUN else line) + "\n" for line in fed)
-    reader, done = csv.reader(fed, delimiter=separator, skipinitialspace=True, strict=True), 0
+        fed = (line.replace('\\"', '""').rstrip(" ") for line in fed)
+    fed = (run.sub(hold, line) + "\n" for line in fed)
+    reader = csv.reader(fed, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        for cells in reader:
-            text, spanned = _GAP.join(map(restore, cells) if held else cells), lines[done : reader.line_num]
-            if len(spanned) > 1 and all(each.count(separator) >= text.count(_GAP) for each in spanned):
-                raise InputError(
-                    f"{path}, line {start + done + 1}: a quotation mark joins {len(spanned)} rows into one cell"
-                )
-            yield start + done + 1, text
-            done = reader.line_num
+        text = _GAP.join(map(restore, next(reader)))
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {start + done + 1}: a quotation mark is unclosed or undoubled ({error})"
-        ) from error
+        raise InputError(f"{where}: a quotation mark is unclosed or undoubled ({error})") from error
+    spanned = itertools.islice(originals, reader.line_num)
+    if reader.line_num > 1 and all(line.count(separator) >= text.count(_GAP) for line in spanned):
+        raise InputError(f"{where}: a quotation mark joins {reader.line_num} rows into one cell")
+    return text
 
 
 def _unquoted_cells(text: str, separator: str) -> str:

@@ -11,6 +11,7 @@ from jaxalign.errors import InputError
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _MISSING_AS_WRITTEN = pa.array([*_MISSING, *map(str.upper, _MISSING), "None"], pa.large_string())
+_PLAIN = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _WHOLE = re.compile(r"\s*(-?\d+)\.0+\s*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -24,8 +25,8 @@ def plain_id(cell: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
 
 
-def parse_plain(cells: pa.Array, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """From cells that run row after row: [row, column] values, and the [column]s that need `parse_numbers`."""
+def parse_plain(cells: pa.Array) -> np.ndarray:
+    """Many at once, with NaN for missing, and infinity for a cell that needs `parse_numbers`."""
     ends, characters = np.frombuffer(cells.buffers()[1], np.int64)[: len(cells) + 1], cells.buffers()[2]
     # Looking words up is slow, so it is done only for the cells that are empty or end in no digit.
     last = np.frombuffer(characters, np.uint8)[ends[1:] - 1] if ends[-1] else np.zeros(len(cells))
@@ -35,15 +36,18 @@ def parse_plain(cells: pa.Array, rows: int) -> tuple[np.ndarray, np.ndarray]:
         present = pa.array(~gaps).buffers()[1]  # as a mask over the same bytes, which saves copying them
         cells = pa.Array.from_buffers(cells.type, len(cells), [present, *cells.buffers()[1:]])
     try:
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, -1)
+        values = cells.cast(pa.float64())
     except pa.ArrowInvalid:
-        return np.zeros((rows, len(cells) // rows)), np.ones(len(cells) // rows, bool)
-    doubtful, hundreds = np.isinf(values).any(axis=0), values >= 100
-    if hundreds.any() and (hundreds := hundreds & (values == values.round())).any():
-        point = pc.find_substring(cells, ".").fill_null(-1).to_numpy().reshape(rows, -1)
-        three_digits_follow = point == pc.binary_length(cells).fill_null(0).to_numpy().reshape(rows, -1) - 4
-        doubtful |= hundreds.any(axis=0) & (point >= 0).any(axis=0) & ((point < 0) | three_digits_follow).all(axis=0)
-    return values, doubtful
+        values = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, "inf").cast(pa.float64())
+    return values.to_numpy(zero_copy_only=False)
+
+
+def may_be_grouped(cells: pa.Array, values: np.ndarray) -> np.ndarray:
+    """[column]: whether it has points, each with three digits after it. `cells` are those of [row, column] `values`."""
+    point = pc.find_substring(cells, ".").to_numpy().reshape(values.shape)
+    marked = (point >= 0) & ~np.isnan(values)
+    three_digits_follow = point == pc.binary_length(cells).to_numpy().reshape(values.shape) - 4
+    return marked.any(axis=0) & (~marked | three_digits_follow).all(axis=0)
 
 
 def parse_numbers(

@@ -39,6 +39,7 @@ class Table:
     lines: list[int]
     unit: str = "line"  # what `lines` counts
     notes: tuple[str, ...] = ()  # on what was left out
+    _texts: dict[str, list[str]] = dataclasses.field(default_factory=dict, init=False, repr=False, compare=False)
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -65,13 +66,15 @@ class Table:
 
     def text(self, column: str) -> list[str]:
         """A column with no empty cell, its spaces tidied."""
-        return self._tidied(self.verbatim(column), column)
+        if column not in self._texts:
+            self._texts[column] = self._filled([" ".join(cell.split()) for cell in self.verbatim(column)], column)
+        return self._texts[column].copy()
 
     def ids(self, column: str) -> list[str]:
         """Like `text`, for what only identifies a row: a date will do, and 1.0 is 1."""
         cells = self._cells(column, as_typed=False)
-        plain = {cell: plain_id(unicodedata.normalize("NFC", cell)) for cell in set(cells)}
-        return self._tidied([plain[cell] for cell in cells], column)
+        plain = {cell: " ".join(plain_id(unicodedata.normalize("NFC", cell)).split()) for cell in set(cells)}
+        return self._filled([plain[cell] for cell in cells], column)
 
     def labels(self, column: str) -> list[str]:
         """Like `ids`, for names of groups and subjects, where two spellings of one name would split it."""
@@ -123,8 +126,7 @@ class Table:
                 raise InputError(f"{self.where(row)}: column {column!r} {cell.fault}")
         return unguarded(cells) if self.path.suffix.lower() == ".csv" else cells
 
-    def _tidied(self, cells: list[str], column: str) -> list[str]:
-        cells = [" ".join(cell.split()) for cell in cells]
+    def _filled(self, cells: list[str], column: str) -> list[str]:
         if "" in cells:
             hint = _LOST_WORDS if self.unit == "row" else ""
             raise InputError(f"{self.where(cells.index(''))}: column {column!r} is empty{hint}")
