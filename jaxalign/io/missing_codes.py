@@ -11,6 +11,7 @@ _REPEATED_DIGITS = [int(digit * length) for digit in "789" for length in range(3
 _POSITIVE = [*_REPEATED_DIGITS, 99, 997, 998, 9997, 9998, 99.99, 999.9, 999.99, 9999.9, 9999.99, 32767, 1e20, 1e30]
 _CODES = np.array([*_POSITIVE, *np.negative(_POSITIVE), -9, -77, -88, -98, -1000, -32768, 65535])
 _FEWEST_OTHERS = 5
+_NO_CODES = "none"
 
 
 def blank_codes(values: np.ndarray, declared: Sequence[str], where: Callable[[int, int], str]) -> None:
@@ -18,21 +19,26 @@ def blank_codes(values: np.ndarray, declared: Sequence[str], where: Callable[[in
     for code in declared:
         with contextlib.suppress(ValueError):  # a word, which is dealt with where text becomes numbers
             values[values == float(code)] = np.nan
-    refuse_codes(values, where, "give --missing=" + ",".join([*declared, "CODE"]))
+    if _NO_CODES not in declared:
+        codes = ",".join([*declared, "CODE"])
+        refuse_codes(values, where, f"give --missing={codes}; if it is real, --missing={_NO_CODES}")
 
 
 def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], remedy: str) -> None:
     """A usual code is taken for one only if it lies far outside the responses, since a reading time may be 999."""
     codes = _CODES.astype(np.result_type(values, np.float32))
     extremes = np.stack([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
-    pooled = None
+    typical = None
     for side, target in np.argwhere(np.isin(extremes, codes)).tolist():
         code, own = extremes[side, target], values[:, target]
         others = _without(own, codes)
-        if (others == others.round()).all():
-            # Whole numbers hit a code by chance, so what other targets show to be possible counts too.
-            others = pooled = _without(values, codes) if pooled is None else pooled
-        if _is_far(code, int((own == code).sum()), others):
+        count = int((own == code).sum())
+        if _is_far(code, count, others) and (others == others.round()).all():
+            # Whole numbers hit a code by chance, so what targets of a like size show to be possible counts too.
+            if typical is None:
+                typical = np.ma.median(np.ma.masked_invalid(np.abs(values)), axis=0).filled(0)
+            others = _without(values[:, typical <= np.abs(others).max()], codes)
+        if _is_far(code, count, others):
             shown = f"{code:.9g}" if float(code).is_integer() else str(code)
             raise InputError(
                 f"{where(int(np.argmax(own == code)), target)} has {shown}, far from its other values: if that stands "

@@ -9,9 +9,13 @@ from jaxalign.errors import InputError
 from jaxalign.io.cells import Cells
 from jaxalign.io.numbers import parse_numbers
 
-_LABEL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|avg|median|sd|std|stdev|sem|min|max|count):?", re.I)
+_LABEL = re.compile(
+    r"((grand|overall) )?(totals?|sums?|means?|averages?|avg|median|sd|std|stdev|sem|min|max|count|n|all)( \S+)?:?",
+    re.I,
+)
 _MOST_ROWS = 8
 _MOST_COLUMNS = 50
+_MOST_ROUNDING = 0.1  # of a column's standard deviation
 
 
 def rows_before_totals(cells: Cells) -> int:
@@ -19,7 +23,9 @@ def rows_before_totals(cells: Cells) -> int:
     kept = len(cells)
     for row in range(kept - 1, max(kept - 1 - _MOST_ROWS, 1), -1):
         own = [cell.strip() for cell in cells[row]]
-        if not any(map(_LABEL.fullmatch, own)):
+        # A label that its column has elsewhere too is a subject's initials or a word.
+        labels = [index for index, cell in enumerate(own) if _LABEL.fullmatch(cell)]
+        if not any(cells.column(index).count(cells[row][index]) == 1 for index in labels):
             break
         if _sums_up(cells, row, own):
             kept = row
@@ -27,7 +33,7 @@ def rows_before_totals(cells: Cells) -> int:
 
 
 def _sums_up(cells: Cells, row: int, own: list[str]) -> bool:
-    """Whether most of its numbers are the sum or mean of those above, to the digits that are shown."""
+    """Whether at least half of its numbers are the sum or mean of those above, to the digits that are shown."""
     filled, agreeing = [index for index, cell in enumerate(own) if cell], []
     for index in filled[:_MOST_COLUMNS]:
         with contextlib.suppress(InputError):  # the column is one of text
@@ -35,5 +41,7 @@ def _sums_up(cells: Cells, row: int, own: list[str]) -> bool:
             above = values[:-1][~np.isnan(values[:-1])]
             if len(set(above)) > 1 and not np.isnan(values[-1]):
                 rounding = 0.51 * 10.0 ** -len(own[index].replace(",", ".").partition(".")[2])
-                agreeing.append(np.isclose(values[-1], [above.sum(), above.mean()], rtol=1e-4, atol=rounding).any())
-    return 2 * agreeing.count(np.True_) > len(agreeing)
+                # A whole rating is often near the mean by chance.
+                sums = [above.sum(), above.mean()] if rounding < _MOST_ROUNDING * above.std() else [above.sum()]
+                agreeing.append(bool(np.isclose(values[-1], sums, rtol=1e-4, atol=rounding).any()))
+    return any(agreeing) and 2 * sum(agreeing) >= len(agreeing)

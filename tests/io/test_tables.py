@@ -132,7 +132,7 @@ def test_far_off_codes_are_refused_until_declared(code, tmp_path):
     table = saved(tmp_path, TABLE.assign(ifg=coded[:, 0], mfg=coded[:, 1]))
     arrays = [{"response_columns": [], "responses": tmp_path / name} for name in ("once.npy", "twice.npy")]
     for columns in {}, *arrays:
-        with pytest.raises(InputError, match=f"--missing={code}$"):
+        with pytest.raises(InputError, match=f"--missing={code};"):
             load(table, **columns)
         np.testing.assert_allclose(load(table, missing=code, **columns).responses, expected, rtol=1e-6)
     with pytest.raises(InputError, match=f"has {code}.*NaN"):
