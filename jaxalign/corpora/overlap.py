@@ -18,10 +18,12 @@ import numpy as np
 from jaxalign.corpora.documents import Document
 
 _RUN = 60  # letters: about 13 words
-_SHORT_RUN = 30  # a measured text that is shorter than a run is looked for whole, down to this
+SHORT_RUN = 30  # a measured text that is shorter than a run is looked for whole, down to this
 # One run in common with a validation document is mostly a stock phrase or a transcriber's credit.
 _VALIDATION_LETTERS = 150
 _SAMPLE, _OFTEN = 40, 10  # boilerplate is in this many of a source's first documents, or in most and at least `_FEW`
+# A source with several headers or templates needs a larger sample, if its documents are short enough to afford one.
+_VALIDATION_SAMPLE, _MOST_SAMPLED_LETTERS = 1000, 10**7
 _FEW, _NEARLY_ALL = 3, 0.9
 _BLOCK = 1 << 16
 _BASE = 0x9E3779B97F4A7C15  # odd, and so invertible modulo 2**64
@@ -34,13 +36,13 @@ class Passages:
     """The runs of some texts, to be looked up."""
 
     def __init__(self, texts: Sequence[str], kind: Literal["validation", "measured"]) -> None:
-        self.kind, self.texts = kind, [letters for text in texts if (letters := _letters(text))]
+        self.kind, self.texts = kind, [letters for text in texts if (letters := letters_of(text))]
         self.runs = _Hashes(_hashes(piece, _RUN) for text in self.texts for piece in _overlapping([text]))
         self._whole = {text for text in self.texts if len(text) < _RUN}
         self._short = collections.defaultdict(list)  # by the hash of their start
         for text in self._whole:
-            if kind == "measured" and len(text) >= _SHORT_RUN:
-                self._short[_hashes(text, _SHORT_RUN)[0]].append(text)
+            if kind == "measured" and len(text) >= SHORT_RUN:
+                self._short[_hashes(text, SHORT_RUN)[0]].append(text)
         self._starts = _Hashes([np.array(list(self._short), np.uint64)])
 
     def is_in(self, pieces: Iterable[str], boilerplate: Callable[[], np.ndarray]) -> bool:
@@ -56,20 +58,27 @@ class Passages:
             runs += len(hashes)
         if not places:
             return False
-        starts, is_boilerplate = np.concatenate(places), np.isin(np.concatenate(shared), boilerplate())
+        starts = np.concatenate(places)
+        if self.kind == "measured" and _covered(starts) > (runs + _RUN) / 2:
+            return True  # most of a document is no boilerplate, however many editions there are
+        is_boilerplate = np.isin(np.concatenate(shared), boilerplate())
         letters = _covered(starts) - _covered(starts[is_boilerplate])
         return letters >= (_RUN if self.kind == "measured" else min(_VALIDATION_LETTERS, (runs + _RUN) / 2))
 
-    def boilerplate(self, sample: Iterable[Document]) -> np.ndarray:
-        """The runs that many of these documents hold, such as a licence's. Exact copies count once."""
-        found = {}
-        for document in sample:
+    def boilerplate(self, documents: Iterable[Document]) -> np.ndarray:
+        """The runs that many of the first documents hold, such as a licence's. Exact copies count once."""
+        found, letters = {}, 0
+        most = _VALIDATION_SAMPLE if self.kind == "validation" else _SAMPLE
+        for count, document in enumerate(itertools.islice(documents, most), 1):
             runs, identity = [_NONE], hashlib.sha256()
             for piece in _pieces(document):
                 hashes = _hashes(piece, _RUN)
                 runs.append(hashes[self.runs.find(hashes)])
                 identity.update(piece.encode())
+                letters += len(piece)
             found[identity.digest()] = np.unique(np.concatenate(runs))
+            if count >= _SAMPLE and letters > _MOST_SAMPLED_LETTERS:
+                break
         hashes, counts = np.unique(np.concatenate(list(found.values())), return_counts=True)
         common = hashes[counts >= max(min(_OFTEN, len(found) // 2 + 1), _FEW)]
         # What makes up most of a text is that text, however often it is copied.
@@ -86,7 +95,7 @@ class Passages:
     def _has_short_text(self, piece: str) -> bool:
         if not self._short:
             return False
-        hashes = _hashes(piece, _SHORT_RUN)
+        hashes = _hashes(piece, SHORT_RUN)
         return any(text in piece for start in hashes[self._starts.find(hashes)] for text in self._short[start])
 
 
@@ -100,7 +109,7 @@ class Screen:
 
     def keep_out(self, passages: Passages) -> None:
         # The sample may have to be downloaded, so it is read only once some document has a run in common.
-        boilerplate = functools.cache(lambda: passages.boilerplate(itertools.islice(self._draw(), _SAMPLE)))
+        boilerplate = functools.cache(lambda: passages.boilerplate(self._draw()))
         if passages.texts:
             self._kept_out.append((passages, boilerplate))
 
@@ -134,7 +143,7 @@ def _covered(starts: np.ndarray) -> int:
     return int(np.diff(starts, prepend=-_RUN).clip(max=_RUN).sum())
 
 
-def _letters(text: str) -> str:
+def letters_of(text: str) -> str:
     if not text.isascii():
         text = _OTHER_MARKS.sub("", unicodedata.normalize("NFKD", text))
     return text.casefold().encode().translate(None, _ASCII_MARKS).decode()
@@ -142,7 +151,7 @@ def _letters(text: str) -> str:
 
 def _pieces(document: Document) -> Iterator[str]:
     with document.open() as file:
-        yield from _overlapping(map(_letters, iter(lambda: file.read(_BLOCK), "")))
+        yield from _overlapping(map(letters_of, iter(lambda: file.read(_BLOCK), "")))
 
 
 def _overlapping(texts: Iterable[str]) -> Iterator[str]:

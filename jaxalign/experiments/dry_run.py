@@ -113,7 +113,10 @@ def _at_hand(name: str, files: Sequence[str], kind: str = "model") -> bool:
         for file in files
         for each in (file, f"{file}.index.json")
     )
-    return any(isinstance(path, str) for path in found)
+    try:
+        return any(isinstance(path, str) for path in found)
+    except huggingface_hub.errors.HFValidationError:
+        raise InputError(f"unknown {kind} {name!r}: it is neither a folder nor on the Hugging Face hub") from None
 
 
 def _hub_weights(name: str) -> tuple[str | None, int | None]:

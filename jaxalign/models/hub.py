@@ -15,9 +15,10 @@ def locate(name: str, *, weights: bool = True) -> Path:
     if not weights:
         return download(name, patterns)
     for file in WEIGHT_FILES:
-        stem, suffix = file.split(".")
-        folder = download(name, [*patterns, file, f"{file}.index.json", f"{stem}-*-of-*.{suffix}"])
-        if weight_files(folder):
+        folder = download(name, [*patterns, file, f"{file}.index.json"])
+        if files := weight_files(folder):
+            if not all(shard.exists() for shard in files):  # only the index knows their names
+                download(f"{name.partition('@')[0]}@{folder.name}", [shard.name for shard in files])
             break
     return folder
 

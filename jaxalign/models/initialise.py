@@ -21,8 +21,14 @@ _INTACT_NORMS = {
 VARIANTS = ("hf", *_INTACT_NORMS)
 
 
-def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -> Params:
-    """Random parameters. Under one seed the variants share every draw, so they differ only as their names say."""
+def initialise(
+    architecture: Architecture, variant: str = "hf", seed: int = 0, hf_spread: float | None = None
+) -> Params:
+    """Random parameters. Under one seed the variants share every draw, so they differ only as their names say.
+
+    `hf_spread` is the `initializer_range` of a Hugging Face config, which the `hf` variant follows.
+    """
+    spread = hf_spread if hf_spread and variant == "hf" else _SPREAD
     params, place = {}, placer(4 * count_parameters(architecture))
     for path, shape in parameter_shapes(architecture).items():
         if "norm/" in path:
@@ -34,7 +40,7 @@ def initialise(architecture: Architecture, variant: str = "hf", seed: int = 0) -
         else:
             # NumPy's stream, unlike JAX's, is the same on every device and needs no compilation.
             values = np.random.default_rng([seed, zlib.crc32(path.encode())]).standard_normal(shape, np.float32)
-            values *= _SPREAD
+            values *= spread
         if variant == "hf" and architecture.family == "gpt2" and path.endswith("output/kernel"):
             values /= np.sqrt(2 * architecture.depth)
         if variant == "hf" and architecture.first_position and path in ("embedding/tokens", "embedding/positions"):

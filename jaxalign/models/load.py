@@ -48,7 +48,10 @@ def load_model(name: str | Path) -> LanguageModel:
     name = str(name)
     if untrained := _UNTRAINED.fullmatch(name):
         folder, architecture = _describe_untrained(untrained["base"], untrained["variant"])
-        params = initialise(architecture, untrained["variant"], int(untrained["seed"] or 0))
+        config = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+        params = initialise(
+            architecture, untrained["variant"], int(untrained["seed"] or 0), config.get("initializer_range")
+        )
         return FlaxModel(name, architecture, params, read_tokenizer(folder, architecture.family))
     folder = folders.model_folder(locate(name))
     if (folder / folders.MANIFEST).exists():
