@@ -41,6 +41,14 @@ def private_cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_for_compiled_code():
+    """Each compiled function maps memory, and a process that passes Linux's usual 65,530 maps crashes."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
 def folder_for_examples(request, monkeypatch):
     """A docstring's example runs in a folder of its own, where `tiny-gpt2` is a model."""

@@ -1,5 +1,6 @@
 """A user's own table, wide or long, as a benchmark."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -37,6 +38,8 @@ def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
     table, text_table, response_columns = _read_tables(source, columns)
     values = None if columns.responses else _read_values(table, columns, response_columns)
 
+    if columns.region_column and not columns.target_column and text_table is table:
+        _check_regions_are_targets(table, columns)
     stimulus_of_text_line = _reading_order(text_table, columns)
     texts = per_stimulus(text_table, text_table.text(columns.text_column), stimulus_of_text_line, columns.text_column)
     context, folds = (
@@ -117,6 +120,19 @@ def _reader_columns(columns: Columns) -> list[str]:
     return [column for column in (columns.subject_column, columns.repeat_column, _target_column(columns)) if column]
 
 
+def _check_regions_are_targets(table: Table, columns: Columns) -> None:
+    """A region with a line for each of its electrodes would otherwise seem to have been shown every text again."""
+    assert columns.text_column
+    series, texts = readers_of(table, _reader_columns(columns)), table.text(columns.text_column)
+    once = {own for (own, _), count in collections.Counter(zip(series, texts, strict=True)).items() if count == 1}
+    doubled = [own for own in dict.fromkeys(series) if own not in once]
+    if doubled and not (columns.order_column or columns.key_columns):  # with those, the repeated line is refused
+        raise InputError(
+            f"{table.path} has every text more than once for {doubled[0]!r}: name the column that tells its lines "
+            "apart with --target_column, or --repeat_column"
+        )
+
+
 def _reading_order(text_table: Table, columns: Columns) -> np.ndarray:
     """[line]: its stimulus's place. A table of `stimuli` lists each once, and so has no readers."""
     assert columns.text_column
@@ -156,7 +172,7 @@ def _read_responses(
     lines[repeat_of_line, row_of_line, series_of_line] = np.arange(len(row_of_line))
     if values is None:
         keys = columns.key_columns if columns.stimuli is None else ()
-        recorded = read_response_files(columns.responses, table, keys, lines[..., 0], columns.mask)
+        recorded = read_response_files(columns.responses, table, keys, lines[..., 0], columns.mask, columns.missing)
         return _without_codes(recorded, columns.missing), None
 
     responses, noise = _gathered(values, lines)

@@ -108,7 +108,7 @@ def test_weights_keep_their_type_and_compute_in_float32(llama, tmp_path):
 
 
 def test_an_untrained_variant_is_distributed_like_a_fresh_transformers_model(tmp_path):
-    folder = tiny.write_model(tmp_path / "qwen3", "qwen3", head_dim=8)
+    folder = tiny.write_model(tmp_path / "qwen3", "qwen3", head_dim=8, initializer_range=0.05)
     trained, _ = tiny.reference(folder)
     type(trained)(trained.config).save_pretrained(folder)
     ours, theirs = jaxalign.load_model(f"untrained-hf:{folder}"), jaxalign.load_model(folder)
