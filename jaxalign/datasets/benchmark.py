@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.datasets.repeats import Repeats
 from jaxalign.datasets.response_buffer import average_repeats
@@ -130,7 +131,8 @@ class Benchmark:
             experiments: a label for each text. Each experiment is fitted by itself.
             groupings: further labels for each text, by name, for a protocol to pick.
             subjects: each target's subject. By default all belong to one.
-            targets: each target's name. Subjects whose targets have the same names give a ceiling.
+            targets: each target's name, by default a DataFrame's column names. Subjects whose targets have the same
+                names give a ceiling.
             regions: each target's region, or "" for none. Each region gets a score of its own.
             stimulus_of_row: the text of each row, by index, if only some texts have responses.
             reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
@@ -153,6 +155,9 @@ class Benchmark:
         rows = np.arange(len(stimuli)) if stimulus_of_row is None else np.asarray(stimulus_of_row)
         if rows.ndim != 1 or rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(stimuli))).all():
             raise InputError(f"stimulus_of_row must hold indices from 0 to {len(stimuli) - 1}")
+        if targets is None and isinstance(responses, pd.DataFrame):
+            names = np.array(["_".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in responses])
+            targets = Positions(names) if all(map(str.isdigit, names)) else names
         repeats = None
         if getattr(responses, "ndim", 0) == 3:
             responses, repeats = average_repeats(numbers(responses, "responses"))

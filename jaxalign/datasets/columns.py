@@ -16,11 +16,11 @@ def _listed(value: Any) -> Any:
     """One value, or text with commas, may stand for a list."""
     if isinstance(value, str):
         return value.split(",") if value else []
-    return [value] if isinstance(value, Path | int | float) else value
+    return [value] if isinstance(value, Path | int | float | pd.DataFrame) else value
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Files = Annotated[tuple[str | Path, ...], BeforeValidator(_listed)]
+Files = Annotated[tuple[str | Path | InstanceOf[pd.DataFrame], ...], BeforeValidator(_listed)]
 ScanCounts = Annotated[tuple[int, ...], BeforeValidator(_listed)]
 
 
@@ -43,7 +43,7 @@ class Columns:
     responses: Files = ()
     mask: str | Path | None = None
     missing: Names = ()
-    regions: str | Path | InstanceOf[pd.DataFrame] | InstanceOf[Mapping] | None = None
+    regions: str | Path | InstanceOf[pd.DataFrame] | InstanceOf[pd.Series] | InstanceOf[Mapping] | None = None
 
     # With `tr`, the table lists runs of story-listening fMRI.
     tr: float | None = None
@@ -62,4 +62,4 @@ def given(options: Mapping[str, Any]) -> dict[str, str]:
 def _as_typed(value: Any) -> str:
     if isinstance(value, pd.DataFrame):
         return "DataFrame"
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return ",".join(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)

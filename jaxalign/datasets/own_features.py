@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from jaxalign.io.arrays import ArrayFile, is_array_file, open_file
 from jaxalign.io.lazy_array import Array, in_memory
 from jaxalign.io.matching import match_rows, with_rows
 from jaxalign.io.tables import Table, TableSource, read_table
+
+_FRACTION = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,13 +75,35 @@ def read_features(source: Any, listing: Listing | None, owner: str, scans: int |
 
 def _open(source: Any, listing: Listing | None) -> ArrayFile:
     if isinstance(source, pd.DataFrame):
-        table = read_table(source, [])
-        if listing and listing.table and all(map(table.has, listing.keys)):
-            return _from_table(source, listing)
-        source = source.drop(columns=[name for name in source if table.is_row_index(str(name))])
+        return _from_frame(source, listing)
     if not isinstance(source, str | Path):
         return ArrayFile(Path("features"), {"features": in_memory("features", check_features(source))}, "")
     return _with_extracted_columns(open_file(source)) if is_array_file(source) else _from_table(source, listing)
+
+
+def _from_frame(frame: pd.DataFrame, listing: Listing | None) -> ArrayFile:
+    """It may lack the text, and be cut from the benchmark's own table, so a shared column may yet be a feature."""
+    table, ids = read_table(frame, []), {}
+    no_units = set(filter(table.is_row_index, table.header))
+    if listing and listing.table:
+        if all(map(table.has, listing.keys)):
+            return _from_table(frame, listing)
+        _check_no_responses(table, listing)
+        shared = {name: table.ids(name) for name in table.names(["*"]) if listing.table.has(name)}
+        ids = {name: cells for name, cells in shared.items() if not any(map(_FRACTION.fullmatch, cells))}
+        if len(set(zip(*ids.values(), strict=True))) > listing.stimulus_of_line.max():  # they tell the stimuli apart
+            no_units |= set(ids)
+        ids |= {str(name): table.ids(str(name)) for name in frame.index.names if name is not None}
+    units = frame.drop(columns=[name for name in frame if str(name).strip() in no_units])
+    if units.columns.empty:
+        raise InputError(f"{table.path} has no features: its columns are ids")
+    variables = {name: in_memory(f"{table.path}:{name}", np.array(cells)) for name, cells in ids.items()}
+    return ArrayFile(table.path, variables | {"features": in_memory("features", check_features(units))}, "features")
+
+
+def _check_no_responses(table: Table, listing: Listing) -> None:
+    if responses := table.names(listing.response_columns):
+        raise InputError(f"{table.path} has the responses' column {responses[0]!r}, which must not become a feature")
 
 
 def _layer_numbers(file: ArrayFile, count: int) -> list[int]:
@@ -114,8 +139,7 @@ def _from_table(source: TableSource, listing: Listing | None) -> ArrayFile:
         raise InputError(f"{source} can only be matched to a table of stimuli: save the features as .npy")
     table = read_table(source, listing.keys)
     path = table.path
-    if responses := table.names(listing.response_columns):
-        raise InputError(f"{path} has the responses' column {responses[0]!r}, which must not become a feature")
+    _check_no_responses(table, listing)
     columns = table.names(["*", *listing.keys])
     ids = [name for name in columns if listing.table.has(name)]
     units = [name for name in columns if name not in ids]

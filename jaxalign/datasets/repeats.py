@@ -12,6 +12,8 @@ from jaxalign.encoding.responses import Responses, blocks, take
 from jaxalign.encoding.splits import members_of, stack_padded
 
 FEWEST_DEGREES_OF_FREEDOM = 10
+_FEWEST_COPIES, _MOST_COPIED_ROWS, _MOST_COPIED_TARGETS = 10, 0.2, 0.05
+_TARGETS_SEARCHED = 256
 
 
 class Spread(NamedTuple):
@@ -48,6 +50,7 @@ class Repeats:
     freedom: np.ndarray  # [target]: the degrees of freedom of `noise`
     counts: Responses | None  # [row, target]: how many presentations a response is the mean of, where more than one
     presentations: Sequence[Presentations] = ()
+    copied: bool = False  # whether presentations are copies of others, and so say nothing of the noise
 
     @classmethod
     def of(
@@ -60,7 +63,12 @@ class Repeats:
         """None if no target has enough repeats."""
         if not (freedom >= FEWEST_DEGREES_OF_FREEDOM).any():
             return None
-        return cls(_noise(squares, freedom), freedom, counts, presentations)
+        samples = (
+            np.stack(np.split(each.values[:, _sample(len(each.targets))], each.values.shape[0] // len(each.rows)))
+            for each in presentations
+        )
+        copied = not squares.any() or any(map(_has_copies, samples))
+        return cls(_noise(squares, freedom), freedom, counts, presentations, copied)
 
     def ceilings(
         self, responses: Responses, tests: Sequence[np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -173,7 +181,37 @@ def among_rows(responses: Responses, codes: np.ndarray) -> Repeats | None:
     for columns, values in blocks(responses):
         spread = spread_of_repeats(np.where(showings[..., None] >= 0, values[showings], np.nan), offsets=False)
         squares[columns], freedom[columns] = spread.squares, spread.freedom
-    return Repeats.of(squares, freedom, None)
+    if (repeats := Repeats.of(squares, freedom, None)) is None or repeats.copied:
+        return repeats
+    sample = np.asarray(take(responses, np.arange(len(responses)), _sample(responses.shape[1])))
+    shown = np.where(showings[..., None] >= 0, sample[showings], np.nan)
+    return dataclasses.replace(repeats, copied=_has_copies(shown))
+
+
+def _sample(targets: int) -> np.ndarray:
+    return np.arange(0, targets, -(-targets // _TARGETS_SEARCHED))
+
+
+def _has_copies(presentations: np.ndarray) -> bool:
+    """Whether, in more than a few targets of [repeat, row, target], one repeat is copied from another."""
+    present, copied = ~np.isnan(presentations), set()
+    for repeat, values in enumerate(presentations):
+        same = (presentations[:repeat] == values).sum(axis=1)
+        both = (present[:repeat] & present[repeat]).sum(axis=1)
+        for other, target in np.argwhere((same >= _FEWEST_COPIES) & (same > _MOST_COPIED_ROWS * both)).tolist():
+            rows = present[other, :, target] & present[repeat, :, target]
+            if _is_copy(values[rows, target], presentations[other, rows, target]):
+                copied.add(target)
+    return len(copied) >= _MOST_COPIED_TARGETS * presentations.shape[2]
+
+
+def _is_copy(one: np.ndarray, other: np.ndarray) -> bool:
+    """Ratings and counts often agree, so it takes agreement throughout, or on many values that occur only once."""
+    _, value_of_row, counts = np.unique(one, return_inverse=True, return_counts=True)
+    if (one == other).all():
+        return len(one) - counts.max() >= _FEWEST_COPIES or len(counts) >= _FEWEST_COPIES
+    telling = ((one == other) & (counts[value_of_row] == 1)).sum()
+    return bool(telling >= max(_FEWEST_COPIES, _MOST_COPIED_ROWS * len(one)))
 
 
 def _noise(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from jaxalign.datasets.benchmark import Positions
 from jaxalign.datasets.repeats import Repeats
@@ -20,7 +21,7 @@ from jaxalign.io.matching import match_rows
 from jaxalign.io.nifti import Mask, is_nifti
 from jaxalign.io.response_table import SUBJECT_NAMES, open_table
 from jaxalign.io.surface import Geometry, is_surface, open_surface, pair_hemispheres
-from jaxalign.io.tables import Table, is_table
+from jaxalign.io.tables import Table, TableSource, is_table
 
 _USUAL_NAMES = ("responses", "data")
 # A compressed file may be unpacked whole for each block, so blocks are large.
@@ -49,14 +50,19 @@ class Opened:
 
 
 def open_responses(
-    names: Sequence[str | Path], mask: str | Path | Mask | None, stimuli: Table | None, missing: Sequence[str]
+    names: Sequence[TableSource], mask: str | Path | Mask | None, stimuli: Table | None, missing: Sequence[str]
 ) -> Opened:
     """One file, or the two of a pair of hemispheres. `stimuli` tells which columns of a table are ids."""
-    name, no_variables = names[0], ArrayFile(Path(names[0]), {}, "")
+    name = names[0]
+    if isinstance(name, pd.DataFrame):
+        return _opened_table(name, _volume(mask), stimuli, missing)
+    no_variables = ArrayFile(Path(name), {}, "")
     if is_surface(name):
-        surface, array = open_surface(list(map(Path, names)), mask.path if isinstance(mask, Mask) else mask)
+        surface, array = open_surface(
+            [Path(str(each)) for each in names], mask.path if isinstance(mask, Mask) else mask
+        )
         return Opened(no_variables, array, surface, surface.names() if surface.layout.named else None)
-    volume = Mask.read(mask) if isinstance(mask, str | Path) else mask
+    volume = _volume(mask)
     if is_nifti(name):
         if volume is None:
             raise InputError(f"{name} is a NIfTI image, so it needs --mask")
@@ -71,7 +77,15 @@ def open_responses(
         raise InputError(f"{name}: no such file")
     if not (is_table(name) or Path(name).suffix.lower() == ".txt"):
         raise InputError(f"{name} must be a table, a NIfTI, GIFTI or CIFTI image, or end in {', '.join(READERS)}")
-    file, array, targets, notes = open_table(name, stimuli, missing)
+    return _opened_table(name, volume, stimuli, missing)
+
+
+def _volume(mask: str | Path | Mask | None) -> Mask | None:
+    return Mask.read(mask) if isinstance(mask, str | Path) else mask
+
+
+def _opened_table(source: TableSource, volume: Mask | None, stimuli: Table | None, missing: Sequence[str]) -> Opened:
+    file, array, targets, notes = open_table(source, stimuli, missing)
     return Opened(file, array, volume, None if volume else np.array(targets), notes)
 
 
@@ -81,7 +95,7 @@ def check_mask(array: Array, mask: Geometry | None) -> None:
 
 
 def read_response_files(
-    names: Sequence[str | Path],
+    sources: Sequence[TableSource],
     table: Table,
     keys: Sequence[str],
     places: np.ndarray,
@@ -92,9 +106,14 @@ def read_response_files(
 
     `places` is [repeat, row]: the table's line for each response, or -1.
     """
-    files = [[names[index] for index in pair] for pair in pair_hemispheres(names, [None] * len(names))]
+    names = [
+        str(each.attrs.get("name", f"DataFrame {number}")) if isinstance(each, pd.DataFrame) else each
+        for number, each in enumerate(sources, 1)
+    ]
+    pairs = pair_hemispheres(names, [None] * len(names))
+    files = [[names[index] for index in pair] for pair in pairs]
     owners = _subject_names([without_side(own[0]) if len(own) > 1 else own[0] for own in files])
-    opened = [open_responses(own, mask, table, missing) for own in files]
+    opened = [open_responses([sources[index] for index in pair], mask, table, missing) for pair in pairs]
     matched = [match_rows(each.file, each.array, table, keys) for each in opened]
     dtype = np.result_type(np.float32, *(array.dtype for array, _ in matched))
     buffer = ResponseBuffer(places.shape[1], sum(array.shape[-1] for array, _ in matched), dtype)
@@ -109,7 +128,7 @@ def read_response_files(
         first_target += array.shape[-1]
         labelled = _labels(each.file, array, *SUBJECT_NAMES) if from_array and not each.geometry else None
         subjects.append(np.full(array.shape[-1], owner) if labelled is None else labelled)
-        targets.append(_target_names(each, array))
+        targets.append(target_names(each, array))
     masks = {owner: each.geometry for owner, each in zip(owners, opened, strict=True) if each.geometry}
     labels = np.concatenate([each.labels if isinstance(each, Positions) else each for each in targets])
     named = Positions(labels) if any(isinstance(each, Positions) for each in targets) else labels
@@ -128,7 +147,8 @@ def _blocks(array: Array, rows: np.ndarray, whole: bool) -> Iterator[tuple[int, 
         yield start, values.reshape(-1, *values.shape[-2:])
 
 
-def _target_names(opened: Opened, array: Array) -> np.ndarray | Positions:
+def target_names(opened: Opened, array: Array) -> np.ndarray | Positions:
+    """[target], for the last axis of `array`."""
     if opened.names is not None:
         # Numbers, as pandas heads unnamed columns with, are no names.
         return Positions(opened.names) if np.char.isdigit(opened.names).all() else opened.names
@@ -160,5 +180,5 @@ def _subject_names(names: Sequence[str | Path]) -> list[str]:
             return short
     paths = [str(Path(name).absolute()) for name in names]
     if len(set(paths)) < len(paths):
-        raise InputError("--responses names a file twice")
+        raise InputError("--responses names a file or a DataFrame twice")
     return [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]

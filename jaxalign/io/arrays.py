@@ -19,16 +19,17 @@ class ArrayFile:
     variables: Mapping[str, Array]
     key: str  # what followed the file's name, if anything
 
-    def main(self, *usual: str) -> Array:
+    def main(self, *usual: str, or_text: bool = False) -> Array:
         """The variable that the key names; else one with a `usual` name; else the only table of numbers."""
         if self.key and self.key not in self.variables:
             raise InputError(f"{self.path}: {unknown('variable', self.key, self.variables)}")
-        numeric = [name for name, array in self.variables.items() if array.dtype.kind in "biuf"]
-        tables = [name for name in numeric if not self.variables[name].is_vector]
-        names = [self.key] if self.key else [name for name in numeric if name in usual] or tables or numeric
+        allowed = "biufUSOT" if or_text else "biuf"
+        usable = [name for name, array in self.variables.items() if array.dtype.kind in allowed]
+        tables = [name for name in usable if not self.variables[name].is_vector]
+        names = [self.key] if self.key else [name for name in usable if name in usual] or tables or usable
         if len(names) > 1:
             raise InputError(f"{self.path} holds {', '.join(names[:20])}: name one, as in {self.path}:{names[0]}")
-        if not names or names[0] not in numeric:
+        if not names or names[0] not in usable:
             kinds = ", ".join(sorted({str(array.dtype) for array in self.variables.values()})) or "nothing"
             raise InputError(f"{self.path} has no such array of real numbers (it holds {kinds})")
         array = self.variables[names[0]]

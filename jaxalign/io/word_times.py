@@ -25,6 +25,7 @@ _NOISE = re.compile(r"sp|spn|sil|br|lg|ls|ns|cg|sentence_start|sentence_end", re
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _SHOUTED_SHARE = 0.9
 _MOST_UNTIMED_SHARE, _MOST_BACKWARD_SHARE = 0.5, 0.1
+_FEWEST_COPIES, _MOST_COPIED_SHARE = 3, 0.45
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -145,6 +146,8 @@ def _spoken(entries: Words, path: str | Path, where: Callable[[int], str], align
     words = [word.lower() for word in words] if shouted else words
 
     starts, ends = entries.starts[rows], entries.ends[rows]
+    _check_no_copies(words, starts, lambda word: where(rows[word]))
+    _check_no_codes(starts, lambda word: where(rows[word]))
     _check_times(starts, ends, lambda word: where(rows[word]))
     endless = int((np.isnan(ends) & ~np.isnan(starts)).sum())
     starts, ends = np.fmin(starts, ends), np.fmax(starts, ends)
@@ -170,6 +173,34 @@ def _check_times(starts: np.ndarray, ends: np.ndarray, where: Callable[[int], st
             f"{where(int(np.argmax(long)))}: the word lasts over {_LONGEST_WORD} s; times must be in seconds, "
             "not milliseconds, with no row of totals"
         )
+
+
+def _check_no_codes(starts: np.ndarray, where: Callable[[int], str]) -> None:
+    """Words may precede the first scan, but then they neither share a time nor interrupt later ones."""
+    early = np.flatnonzero(starts < 0)
+    times, first, counts = np.unique(starts[early], return_index=True, return_counts=True)
+    in_order = (np.diff(starts[starts >= 0]) >= 0).all()
+    interrupts = in_order & (np.fmax.accumulate(starts)[early[first]] >= 0)
+    far = times <= -99 if len(times) == 1 else np.zeros(len(times), bool)
+    if (codes := (times == times.round()) & ((counts > 1) | interrupts | far)).any():
+        raise InputError(
+            f"{where(int(early[first[codes][0]]))}: the time {times[codes][0]:g} looks like a code; leave the cells "
+            "of an untimed word empty"
+        )
+
+
+def _check_no_copies(words: list[str], starts: np.ndarray, where: Callable[[int], str]) -> None:
+    """Copies show as a run, or, once the file is sorted, as half of it."""
+    timed = np.flatnonzero(~np.isnan(starts))
+    first: dict[tuple[str, float], int] = {}
+    copies = np.flatnonzero([first.setdefault((words[word], starts[word]), word) != word for word in timed.tolist()])
+    most = len(copies) > _MOST_COPIED_SHARE * len(timed)
+    for run in [copies] if most else np.split(copies, np.flatnonzero(np.diff(copies) > 1) + 1):
+        if len(set(starts[timed[run]])) >= _FEWEST_COPIES:
+            raise InputError(
+                f"{where(int(timed[run[0]]))}: {len(run):,} words repeat earlier ones, with the same times; if they "
+                "were pasted twice, remove the copy"
+            )
 
 
 def _between_neighbours(starts: np.ndarray, ends: np.ndarray, first: str) -> np.ndarray:

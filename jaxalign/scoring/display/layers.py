@@ -58,4 +58,6 @@ def _draw(panel: pd.DataFrame, looks: dict[str, Any], bands: bool, axes: Axes) -
     if (panel["kind"] == "nested").any():
         ticks[top + 2.2 * unit] = "nested"
     axes.set_xticks(list(ticks), list(ticks.values()))
+    # Ticks widen the axis after its margins are set, which would leave a mark on the edge.
+    axes.set_xlim(-0.7 * unit, top + unit * (3.7 if "nested" in ticks.values() else 0.7))
     axes.set(xlabel=LAYER_AXIS, ylabel=measure_axis(panel, bands), title=panel_title(panel))

@@ -27,6 +27,7 @@ _ONE_SUBJECT = "it needs repeated presentations, or several subjects with the sa
 _ONE_READER = "it needs the times of several readers of the same text"
 _NOT_SHARED = "it needs repeated presentations, or subjects whose targets have the same names"
 _NOT_THE_SAME_ROWS = "it needs subjects who have responses to the same rows, on nearly all of their targets"
+_COPIES = "repeats are identical copies, as when a table is pasted twice, and so say nothing of the noise"
 _UNCERTAIN = "it is too uncertain, and needs more {}, more rows or more reliable targets"
 
 
@@ -87,6 +88,8 @@ def _of_repeats(design: Design) -> Ceiling | None:
     scored = set(benchmark.subjects[design.scored_targets])
     if repeats is None or scored - set(benchmark.subjects[~np.isnan(repeats.noise)]):
         return None
+    if repeats.copied:
+        return Ceiling(_COPIES)
     experiments = design.experiments.values()
     draws = np.full((1 + DRAWS, len(experiments), design.responses.shape[1]), np.nan, np.float32)
     for index, target_sets in enumerate(experiments):
