@@ -59,7 +59,7 @@ def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
     benchmark = Benchmark.from_arrays(
         [as_typed[line] for line in np.unique(stimulus_of_text_line, return_index=True)[1]],
         recorded.responses,
-        name=" + ".join(map(str, [name_of(source), *columns.responses])),
+        name=" + ".join(map(name_of, [source, *columns.responses])),
         context=context,
         folds=folds,
         subjects=recorded.subjects,

@@ -80,7 +80,7 @@ class TextCells(Cells):
             own = values[start : start + step]
             cells = self.flat.slice(start * self._width, step * self._width).filter(np.tile(wanted, len(own)))
             own[:] = parse_plain(cells).reshape(len(own), -1).take(places, axis=1)
-        doubtful = np.isinf(values).any(axis=0)
+        doubtful = np.asarray(np.isinf(values).any(axis=0))
         if (large := values >= 100).any():  # among whole numbers in the hundreds, 1.012 could be 1012
             among = np.flatnonzero((large & (values == values.round())).any(axis=0))
             cells = self.take(range(self.count), [columns[place] for place in among]).flat
