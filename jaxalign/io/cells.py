@@ -83,7 +83,7 @@ class TextCells(Cells):
         doubtful = np.asarray(np.isinf(values).any(axis=0))
         if (large := values >= 100).any():  # among whole numbers in the hundreds, 1.012 could be 1012
             among = np.flatnonzero((large & (values == values.round())).any(axis=0))
-            cells = self.take(range(self.count), [columns[place] for place in among]).flat
+            cells = self.take(range(self.count), [columns[place] for place in among.tolist()]).flat
             doubtful[among] |= may_be_grouped(cells, values[:, among])
         return values, doubtful
 
