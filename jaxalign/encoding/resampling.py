@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 
 LOBES = 3
 
 
 def lanczos_weights(word_times: np.ndarray, scan_times: np.ndarray) -> Any:
     """Sparse [scan, word], cut off at the scans' rate. Weights are not normalised, so the word rate enters all."""
+    import scipy.sparse  # a refusal should not wait for it
+
     interval = np.diff(scan_times).mean()
     first, last = (np.searchsorted(scan_times, word_times + side * LOBES * interval) for side in (-1, 1))
     words, steps = np.nonzero(np.arange((last - first).max(initial=0)) < (last - first)[:, None])
