@@ -113,7 +113,8 @@ def test_a_failed_download_says_where_to_put_the_file_and_keeps_what_is_there(co
     assert path.read_text() == "mine"
 
 
-def test_a_download_that_never_starts_says_so(command, server):
+def test_a_download_that_never_starts_says_so(command, server, monkeypatch):
+    monkeypatch.setattr("urllib3.util.Retry.sleep", lambda *_: None)
     server.RequestHandlerClass.do_GET = lambda _: None
     failed = command("fetch", "--benchmark=futrell2018")
     assert failed.returncode == 2 and "could not start" in failed.stderr
