@@ -34,6 +34,7 @@ def smooth_noise(scale: float) -> None:
         ("groups of 10", 0.9, 0.95, 0),
         ("groups of 10", 0, 0, 1),
         ("groups of 10", 0.8, 0.8, 1),
+        ("groups of 4", 0.8, 0.95, 0, 3.4),
         ("unequal groups", 0.8, 0.8, 0),
         ("scattered passages", 0.8, 0.8, 0),
         ("scattered rows", 0.8, 0.8, 0),
@@ -44,7 +45,7 @@ def smooth_noise(scale: float) -> None:
         results = [score(*study, protocol) for study in repeat(20 * scale, studies.unrelated, *design)]
         r = [result.by_target[result.headline].mean() for result in results]
         rates = [(result.p <= 0.05).mean() for result in results]
-        name = "{}; features {}, noise {}, offsets {}".format(*design)
+        name = "{}; features {}, noise {}, offsets {}, white noise {}".format(*design, 0)
         print(f"{name}: r {mean_and_error(r, '+.3f')}, p <= 0.05 in {mean_and_error(rates, '.1%')}", flush=True)
 
 

@@ -46,11 +46,17 @@ def unrelated(
     features_r: float,
     noise_r: float = 0.8,
     offsets: float = 0,
+    white: float = 0,
     rows: int = 240,
 ) -> Study:
-    """250 targets of smooth noise, and 50 smooth features that have nothing to do with them."""
+    """250 targets of smooth noise, and 50 smooth features that have nothing to do with them.
+
+    `offsets` for each group and `white` noise are added with those standard deviations.
+    """
     groups = groupings(random, layout, rows)
     features, noise = smooth(random, (rows, 50), features_r), smooth(random, (rows, 250), noise_r)
+    if white:
+        noise += white * random.normal(size=noise.shape)
     if offsets:
         labels = groups.get("folds", groups.get("context"))
         features += offsets * random.normal(size=(rows, 50))[labels]

@@ -190,7 +190,8 @@ def test_text_without_responses_still_gives_context(model):
     np.testing.assert_allclose(subset, whole, atol=1e-6)
 
 
-def test_given_penalties_apply_to_the_baseline_too(model):
+def test_a_baseline_fitted_as_one_more_layer_scores_as_it_does_alone(model):
+    """With fewer rows than units and given penalties, it is padded to the layers' width."""
     benchmark = Benchmark.from_arrays(TEXTS[:20], SIMULATED.responses[:20, :3], context=PASSAGES[:20])
     result = jaxalign.score(model, benchmark, Protocol(alphas=(0.1, 10.0), gains=False, resamples=0))
     (target_set,), columns = prepare(benchmark).target_sets, position_and_length(benchmark)

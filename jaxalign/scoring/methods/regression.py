@@ -32,6 +32,7 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
     layers: dict[Label, list[FoldScores]] = collections.defaultdict(list)
     gains: dict[Gain, list[FoldScores]] = collections.defaultdict(list)
     nested_layers = []
+    padded, padded_fits = _baselines_as_layers(features.states.shape[2], design), {}
     region_layers: dict[int, set[int]] = collections.defaultdict(set)
     steps_of_gains = 2 if protocol.fits_gains else 0
     with progress_bar("Fitting", len(sets) * (len(features.layers) + steps_of_gains), None, progress) as bar:
@@ -39,7 +40,11 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
             states = design.features_at(features.states, target_set.rows)
             responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
             with Share(bar, len(states)).filled() as share:
-                fits = fit_layers(states, responses, target_set, design.fitting, share, regions=regions)
+                together = (
+                    np.concatenate([states, design.features_at(padded, target_set.rows)]) if len(padded) else states
+                )
+                fits = fit_layers(together, responses, target_set, design.fitting, share, regions=regions)
+            fits, padded_fits[index] = fits[: len(states)], fits[len(states) :]
             for layer, fit in zip(features.layers, fits, strict=True):
                 layers[layer_label(layer)].append(fit)
             if protocol.nested:
@@ -54,15 +59,29 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
                     for gain, fit in _fit_gains(states, best, features.surprisal, design, index, share).items():
                         gains[gain].append(fit)
 
-    of_baselines, notes = design.once(_fit_baselines, progress=progress)
+    of_baselines, notes = design.once(_fit_baselines, done=padded_fits, progress=progress)
     headline = NESTED if features.headline is None else layer_label(features.headline)
     p = p_values(design, features.headline_candidates, progress) if protocol.permutations else None
     scores = _with_draws(layers, map(design.responses_of, sets), design) | of_baselines
     return Fits(scores, headline, notes, _gains_with_draws(gains, design), nested_layers, p, dict(region_layers))
 
 
-def _fit_baselines(design: Design, progress: bool) -> tuple[dict[Label, Fitted], list[str]]:
-    """The baselines' scores, and the notes on the folds."""
+def _baselines_as_layers(units: int, design: Design) -> np.ndarray:
+    """[baseline, stimulus, unit], with none unless they are cheaper as further layers than as a shape to compile.
+
+    That takes few rows, and given penalties: only then do zeros added to a baseline change nothing.
+    """
+    columns = list(design.baselines.values())
+    widest = max(*(len(each.rows) for each in design.target_sets), *(each.shape[1] for each in columns))
+    if design.fitting.alphas is None or units < widest or design.benchmark.scans:
+        return np.zeros((0, 0, units))
+    return np.stack([np.pad(each, [(0, 0), (0, units - each.shape[1])]) for each in columns])
+
+
+def _fit_baselines(
+    design: Design, done: dict[int, list[FoldScores]], progress: bool
+) -> tuple[dict[Label, Fitted], list[str]]:
+    """The baselines' scores, and the notes on the folds. `done` has, by target set, any that were fitted as layers."""
     notes = list(dict.fromkeys(note for each in design.target_sets for note in each.notes))
     with_control = baselines.folds_cut_contexts(design.benchmark, design.target_sets)
     if with_control and sum(len(each.rows) ** 3 for each in design.target_sets) > MOST_CONTROL_ROWS**3:
@@ -75,13 +94,14 @@ def _fit_baselines(design: Design, progress: bool) -> tuple[dict[Label, Fitted],
 
     fits: dict[Label, list[FoldScores]] = collections.defaultdict(list)
     with progress_bar("Fitting the baselines", len(design.target_sets), None, progress) as bar:
-        for target_set in design.target_sets:
+        for index, target_set in enumerate(design.target_sets):
             responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
-            for name, columns in design.baselines.items():
-                at_rows = design.features_at(columns[None], target_set.rows)
-                fits[baseline_label(name)] += fit_layers(
-                    at_rows, responses, target_set, design.fitting, False, regions=regions
-                )
+            at_rows = (design.features_at(columns[None], target_set.rows) for columns in design.baselines.values())
+            own = done[index] or [
+                fit_layers(each, responses, target_set, design.fitting, False, regions=regions)[0] for each in at_rows
+            ]
+            for name, fit in zip(design.baselines, own, strict=True):
+                fits[baseline_label(name)].append(fit)
             if with_control:
                 smoothed = baselines.content_free(design.benchmark, target_set)
                 widths = fit_layers(smoothed, responses, target_set, of_control, False, regions=regions)
