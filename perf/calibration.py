@@ -7,6 +7,7 @@ import argparse
 import functools
 from collections.abc import Callable, Iterator
 
+import jax
 import numpy as np
 
 import jaxalign
@@ -17,7 +18,9 @@ score = functools.partial(jaxalign.score, cache=False, progress=False)
 
 def repeat(count: float, study: Callable[..., tuple], *arguments: object, **options: object) -> Iterator[tuple]:
     random = np.random.default_rng(0)
-    return (study(random, *arguments, **options) for _ in range(max(round(count), 2)))
+    jax.clear_caches()  # the designs together compile more shapes than Linux lets one process map
+    for _ in range(max(round(count), 2)):
+        yield study(random, *arguments, **options)
 
 
 def mean_and_error(values: list[float], form: str) -> str:
