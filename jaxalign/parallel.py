@@ -12,6 +12,7 @@ import scipy.linalg  # noqa: F401  JAX factorises with SciPy's BLAS, which must 
 import threadpoolctl
 
 Job = Callable[[], object]
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _given_up: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("given_up", default=None)
 
@@ -21,8 +22,7 @@ def worker_devices() -> list[jax.Device]:
     devices = [chosen] if (chosen := jax.default_device.value) else jax.local_devices()
     if jax.default_backend() != "cpu":
         return devices
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return [devices[index % len(devices)] for index in range(max(cores, len(devices)))]
+    return [devices[index % len(devices)] for index in range(max(CORES, len(devices)))]
 
 
 def run_jobs(jobs: Iterable[Job], most_at_once: int | None = None) -> None:

@@ -4,9 +4,11 @@ The fit is linear in the response, so its r follows from each fold's products of
 the vectors alone is factorised once, for all electrodes, lags and surrogates, and no prediction is ever formed.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,12 +20,15 @@ import scipy.ndimage
 from jaxalign.ecog.encoding import surrogates
 from jaxalign.encoding.linear import einsum
 from jaxalign.errors import InputError
+from jaxalign.parallel import CORES
 
 LAGS_MS = np.arange(-2000, 2001, 25)
 WINDOW_SECONDS = 0.2
 FOLDS = 10
 LEAST_WORDS = 100
 _SMALLEST_SINGULAR_VALUE = 1e-6  # as a share of the largest; below it lies the rounding of float32 vectors
+# JAX 0.11's FFT holds a thread of XLA's pool while it waits for the others, so one must stay free.
+_FFTS_AT_ONCE = threading.Semaphore(max(CORES - 1, 1)) if jax.__version_info__ >= (0, 11) else contextlib.nullcontext()
 
 
 class Operator(NamedTuple):
@@ -62,7 +67,8 @@ class LaggedDesign:
 
     def surrogate_r(self, spectrum: jax.Array, seeds: np.ndarray) -> np.ndarray:
         """[seed, lag]. The seed 0 stands for the series itself."""
-        return np.asarray(_surrogate_r(self.operator, spectrum, seeds, self.grid))
+        with _FFTS_AT_ONCE:
+            return np.asarray(_surrogate_r(self.operator, spectrum, seeds, self.grid))
 
     @property
     def batch(self) -> int:
