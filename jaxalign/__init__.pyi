@@ -2,8 +2,10 @@ from . import ecog as ecog
 from . import encoding as encoding
 from . import training as training
 from .analyses.banded import banded as banded
+from .analyses.effects import effects as effects
 from .analyses.encoder import fit_encoder as fit_encoder
 from .analyses.encoder import load_encoder as load_encoder
+from .analyses.pairs import minimal_pairs as minimal_pairs
 from .benchmarks.folder import load_results as load_results
 from .datasets.benchmark import Benchmark as Benchmark
 from .datasets.by_name import load_benchmark as load_benchmark

@@ -14,6 +14,8 @@ COMMANDS = {
     "experiment": "Run or resume a whole experiment, from text and checkpoints to its report.",
     "report": "Draw the figures and the page of an output folder again.",
     "score": "Score every layer of models against brain or reading-time benchmarks.",
+    "effects": "Estimate the effect of surprisal on word-level responses, beyond covariates.",
+    "pairs": "Score models on minimal pairs, such as BLiMP's.",
     "banded": "Fit several feature spaces together, and give each one's share of the fit.",
     "fit": "Fit weights to a whole benchmark, and save them.",
     "predict": "Predict the responses to new text from saved weights.",
