@@ -19,12 +19,14 @@ def define(values: Flags) -> None:
     values.add_switch("ceiling", "Estimate a noise ceiling. Default: as the protocol says.")
     values.add_switch("gains", "Fit what the model adds to the baselines.", default=True)
     values.add_integer("permutations", "For a p-value per target; 1000 is usual.", default=0, lower_bound=0)
+    meaning = "Of the model's products. bfloat16 is quicker and less exact."
+    values.add_choice("precision", meaning, ["float32", "bfloat16"], default="float32")
 
 
 def run(values: Flags) -> None:
     data.check(values)
     settings = "language", "headline_layer", "ceiling", "gains", "permutations", "per_target", "test_groups"
-    changes = data.changes(values, *settings)
+    changes = data.changes(values, *settings, "precision")
     # All input is checked here, before JAX is imported.
     designs = benchmarks.prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
     out, options = Path(values.out), shared.options(values, "cache", "progress")

@@ -17,6 +17,8 @@ Record = Mapping[str, Any]
 
 # These add numbers to a result and change none. Each has its values' order, from asking least to asking most.
 _EXTRAS: dict[str, Callable[[Any], int]] = {"gains": int, "permutations": int, "ceiling": [False, None, True].index}
+# Older records lack these fields, which therefore count only where they differ from the value that those were made with.
+_IMPLIED: dict[str, Any] = {"precision": "float32"}
 _LONGEST_VALUE = 40
 
 
@@ -78,12 +80,13 @@ def most_extras(*protocols: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings(protocol: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in protocol.items() if name not in extras(protocol)}
+    unsaid = {*extras(protocol), *(name for name, value in _IMPLIED.items() if protocol.get(name) == value)}
+    return {name: value for name, value in protocol.items() if name not in unsaid}
 
 
 def variant_name(protocol: Protocol, changes: Mapping[str, Any]) -> str:
     """A named protocol's name, followed by the `changes` that were made to it, so that it never passes for it."""
-    usual = _settings(dataclasses.asdict(get_protocol(protocol.name)))
+    usual = _settings(dataclasses.asdict(get_protocol(protocol.name))) | _IMPLIED
     if not protocol.original:
         del usual["layers"]  # the tables list them, so they are named only to tell two results apart
     changed = [name for name, value in usual.items() if changes.get(name) not in (None, value)]

@@ -36,6 +36,7 @@ class Reading:
     final_norm: bool = True
     layers: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
     headline_layer: int | None = None  # by default the nested choice, or else the layer that the original declares
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the model's products
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Protocol(Summarising, Fitting, Folding, Reading, _Naming):
     Args:
         name: the label of its results.
         context, bos, joining, window, stride, closing_token, pooling, final_norm: how the model reads, as in `extract`.
+        precision: of the model's products. "bfloat16" is quicker and less exact.
         layers, headline_layer: the layers to score, and one to report in place of each fold's own choice.
         complete_targets, excluded_subjects, log_times: which responses are used, and whether times are logged.
         splitter, folds, seed, fold_grouping, test_groups, gap, split_by: what is held out.
