@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-DATA = Path(__file__).parent.parent.parent / "shared" / "data"
+CHECKOUT = Path(__file__).absolute().parent.parent
+DATA = CHECKOUT.parent / "shared" / "data"
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
@@ -25,10 +26,11 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return statistics.median(seconds), result
 
 
-def run_process(command: list[str | Path], folder: Path) -> float:
-    """Runs it with caches of its own in `folder`, and returns its peak memory in GB."""
+def run_process(command: list[str | Path], folder: Path, checkout: Path = CHECKOUT) -> float:
+    """Runs it on that `checkout` with caches of its own in `folder`, and returns its peak memory in GB."""
     settings = {
         "HF_HUB_OFFLINE": "1",
+        "PYTHONPATH": str(checkout),
         "JAXALIGN_CACHE": str(folder / "cache"),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
