@@ -1,7 +1,7 @@
 """Scaled dot-product attention over packed rows."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,25 @@ _QUERY_STRETCH = 128
 _LONGEST_ALL_HEADS = 256
 
 
+class Trees(NamedTuple):
+    """Texts that share their beginnings. Each tree's tokens are listed depth first, from its root at depth 0."""
+
+    depths: jax.Array  # [batch, token]
+
+    def visible(self, window: int) -> jax.Array:
+        """[batch, 1, query, key]: whether the key is the query or an ancestor of it, within any `window`."""
+        places = jnp.arange(self.depths.shape[1])
+        later, deeper = places[None, :, None] - places[None, None], self.depths[:, :, None] - self.depths[:, None]
+        # A token's descendants run up to the next token that is no deeper than it.
+        ends = jnp.where((later > 0) & (deeper <= 0), later, len(places)).min(axis=1, keepdims=True)
+        return ((later >= 0) & (later < ends) & (deeper < (window or len(places))))[:, None]
+
+
 def attend(
     queries: jax.Array,
     keys: jax.Array,
     values: jax.Array,
-    segments: jax.Array | None,
+    segments: jax.Array | Trees | None,
     *,
     causal: bool,
     dropout: Dropout | None = None,
@@ -27,8 +41,8 @@ def attend(
 ) -> jax.Array:
     """Mixes `values` for already scaled `queries`. All are [batch, token, head, size], as is the result.
 
-    Tokens see only those with the same number in `segments`, [batch, token]; None means one text a row. With a
-    `window`, they see only that many, themselves included.
+    Tokens see only those with the same number in `segments`, [batch, token]; None means one text a row. In
+    `Trees` they see their ancestors. With a `window`, they see only that many, themselves included.
     """
     length, heads = queries.shape[1:3]
     stretch = _QUERY_STRETCH if causal else length
@@ -42,7 +56,9 @@ def attend(
             visible = (jnp.tri(end - start, end, start, dtype=bool) if causal else jnp.ones((1, 1), bool))[None, None]
             if window:
                 visible &= ~jnp.tri(end - start, end, start - window, dtype=bool)[None, None]
-            if segments is not None:
+            if isinstance(segments, Trees):
+                visible = segments.visible(window)[:, :, start:end, :end]
+            elif segments is not None:
                 visible &= segments[:, None, start:end, None] == segments[:, None, None, :end]
             logits = product("bhqs,bhks->bhqk", queries[:, :, start:end], keys[:, :, :end])
             logits += jnp.where(visible, 0, -1e30)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from flax.traverse_util import flatten_dict
 
 from jaxalign.files import digest
 from jaxalign.models.architecture import Architecture
+from jaxalign.models.attention import Trees
 from jaxalign.models.interface import LONGEST_CONTEXT, Batch, no_output_layer
 from jaxalign.models.tokenizer import Tokenizer
 from jaxalign.models.transformer import Attention, Embedding, FeedForward, Head, Params, output_layer
@@ -69,20 +71,24 @@ class FlaxModel:
     def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> jax.Array:
         if not self.architecture.predicts:
             raise no_output_layer(self.name)
+        places = np.arange(len(targets), dtype=np.int32)
+        if batch.branching:  # every token is read, and a fork for several targets, but its logits are needed once
+            places, batch = batch.picks, dataclasses.replace(batch, picks=np.arange(batch.tokens.size, dtype=np.int32))
         *_, top = self._layers(batch, self.depth)
         states = _run(Head(self.architecture), self.params["head"], top)
         in_set = np.isin(np.arange(self.architecture.vocabulary), token_set) if len(token_set) else None
-        return _log_probabilities(states, *output_layer(self.params), targets, in_set)
+        return _log_probabilities(states, *output_layer(self.params), places, targets, in_set)
 
     def _layers(self, batch: Batch, top: int) -> Iterator[jax.Array]:
         """The picked states of layers 0 to `top`."""
         shape, params = self.architecture, self.params
         positions, segments, picks = jax.device_put((batch.positions, batch.segments, batch.picks))
+        texts = Trees(positions) if batch.branching else segments
         states = _run(Embedding(shape), params["embedding"], batch.tokens, positions)
         yield _pick(states, picks)
         for block in range(top):
             attention, scale = Attention(shape, **shape.attention_kind(block)), shape.attention_scale(block)
-            halves = [_run(attention, params[f"attention_{block}"], states, positions, segments, scale), states]
+            halves = [_run(attention, params[f"attention_{block}"], states, positions, texts, scale), states]
             # Nothing attends to the last block's output, so its feed-forward half runs on the picks alone.
             if last := block + 1 == top:
                 halves = [_pick(each, picks) for each in halves]
@@ -91,7 +97,7 @@ class FlaxModel:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _run(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: jax.Array) -> jax.Array:
+def _run(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: Any) -> jax.Array:
     return jnp.asarray(part.apply({"params": params}, *inputs))
 
 
@@ -102,8 +108,14 @@ def _pick(states: jax.Array, picks: jax.Array) -> jax.Array:
 
 @jax.jit
 def _log_probabilities(
-    states: jax.Array, matrix: jax.Array, bias: jax.Array | None, targets: jax.Array, in_set: jax.Array | None
+    states: jax.Array,
+    matrix: jax.Array,
+    bias: jax.Array | None,
+    places: jax.Array,
+    targets: jax.Array,
+    in_set: jax.Array | None,
 ) -> jax.Array:
+    """`places` says which of the `states` predicts each of the `targets`."""
     vocabulary = len(matrix)
     tile = min(_VOCABULARY_TILE, vocabulary)
 
@@ -122,6 +134,6 @@ def _log_probabilities(
         of_set = jnp.zeros_like(peak) if in_set is None else jnp.where(part(in_set)[None], mass, 0).sum(axis=1)
         return jnp.log(jnp.stack([mass.sum(axis=1), of_set])) + peak[None]
 
-    total, of_set = jax.nn.logsumexp(jax.lax.map(log_masses, jnp.arange(0, vocabulary, tile)), axis=0)
-    of_target = (states * matrix[targets]).sum(axis=1) + (0 if bias is None else bias[targets])
+    total, of_set = jax.nn.logsumexp(jax.lax.map(log_masses, jnp.arange(0, vocabulary, tile)), axis=0)[:, places]
+    of_target = (states[places] * matrix[targets]).sum(axis=1) + (0 if bias is None else bias[targets])
     return jnp.stack([of_target - total, of_set - total])

@@ -22,6 +22,7 @@ class Batch:
     positions: np.ndarray  # [line, token], from 0 within each text
     segments: np.ndarray  # [line, token]: texts that share a line have different numbers, and padding has 0
     picks: np.ndarray  # [pick], indices into the flattened tokens
+    branching: bool = False  # texts share their beginnings, so that `positions` are depths in `attention.Trees`
 
 
 def no_output_layer(name: str) -> InputError:
@@ -51,7 +52,7 @@ class LanguageModel(Protocol):
 
     @property
     def packs(self) -> bool:
-        """Whether several texts may share a line of a batch."""
+        """Whether several texts may share a line of a batch, and so their beginnings."""
 
     @property
     def fingerprint(self) -> str:

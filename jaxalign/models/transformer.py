@@ -68,7 +68,7 @@ class Attention(_Part):
         self,
         states: jax.Array,
         positions: jax.Array,
-        segments: jax.Array | None,
+        segments: Any,  # as `attend` takes them
         scale: float | jax.Array,
         dropout: Dropout | None = None,
     ) -> jax.Array:

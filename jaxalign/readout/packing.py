@@ -82,14 +82,16 @@ def _assemble(layout: _Layout, pad_picks: bool) -> tuple[Batch, np.ndarray]:
         start = 0
         for segment, window in enumerate(line, 1):
             span = np.s_[index, start : start + len(window.ids)]
-            tokens[span], positions[span], segments[span] = window.ids, np.arange(len(window.ids)), segment
+            tokens[span], segments[span] = window.ids, segment
+            positions[span] = np.arange(len(window.ids)) if window.depths is None else window.depths
             picks.append(index * length + start + window.reads)
             slots.append(window.slots)
             start += len(window.ids)
     flat = np.concatenate(picks).astype(np.int32)
     if pad_picks:
         flat = np.pad(flat, (0, _round_up(len(flat), min(_FEWEST_PICKS, tokens.size)) - len(flat)))
-    return Batch(tokens, positions, segments, flat), np.concatenate(slots)
+    branching = any(window.depths is not None for line in lines for window in line)
+    return Batch(tokens, positions, segments, flat, branching), np.concatenate(slots)
 
 
 def run_windows(

@@ -14,6 +14,7 @@ class Window:
     ids: np.ndarray  # [token], one input to the model
     reads: np.ndarray  # [read], positions in `ids`
     slots: np.ndarray  # [read], where in the caller's result each belongs
+    depths: np.ndarray | None = None  # [token], if `ids` is a tree of texts, depth first. Only for a model that packs
 
 
 def choose_window(model: LanguageModel, context: int | None, stride: int | None) -> tuple[int, int]:

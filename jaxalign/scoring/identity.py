@@ -17,7 +17,7 @@ Record = Mapping[str, Any]
 
 # These add numbers to a result and change none. Each has its values' order, from asking least to asking most.
 _EXTRAS: dict[str, Callable[[Any], int]] = {"gains": int, "permutations": int, "ceiling": [False, None, True].index}
-# Older records lack these fields, which therefore count only where they differ from the value that those were made with.
+# Older records lack these fields, so each counts only where it differs from the value that they were made with.
 _IMPLIED: dict[str, Any] = {"precision": "float32"}
 _LONGEST_VALUE = 40
 
