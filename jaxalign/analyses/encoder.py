@@ -86,7 +86,7 @@ class Encoder:
             weights = model.fingerprint
         else:
             model, weights, settings, layer = _as_first_released(model, settings, layer)
-        reading = Reading(**{field.name: settings[field.name] for field in dataclasses.fields(Reading)})
+        reading = Reading(**{name: settings.get(name, usual) for name, usual in vars(Reading()).items()})
         if (weights, model.tokenizer.fingerprint) != (self.record["weights_sha256"], self.record["tokenizer_sha256"]):
             raise InputError(f"{model.name} has other weights or another tokenizer than this encoder was fitted with")
         texts = tidy(texts, reading.joining)
