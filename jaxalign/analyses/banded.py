@@ -95,7 +95,8 @@ def banded(
         benchmark: a `Benchmark`, or the name of a built-in one.
         protocol: a `Protocol` that fits ridge, or its name. It gives the folds. If a source has several layers, the
             protocol's `layers` must say which to use, and each is a space.
-        baseline: whether position and length (for a story, word rate and length) are one more space.
+        baseline: whether position and length (for a story, word rate and length) are one more space. A
+            benchmark's own covariates always are, in their place.
         cache: whether to keep a model's features on disk for the next call.
         progress: whether to show progress bars.
 
@@ -118,6 +119,8 @@ def banded(
     design = prepare(benchmark, protocol)
     if design.protocol.estimator != "ridge":
         raise InputError(f"banded ridge needs a protocol that fits ridge, and {design.protocol.name} does not")
+    if design.varies_by_trial:
+        raise InputError("banded ridge gives all targets the same spaces, so its covariates cannot vary by trial")
     spaces: dict[str, np.ndarray] = {}
     records = []
     named = sources.items() if isinstance(sources, Mapping) else [(None, source) for source in sources]
@@ -127,8 +130,8 @@ def banded(
                 raise InputError(f"two spaces are named {record['space']!r}: give a dict of names and sources")
             spaces[record["space"]] = features
             records.append(record)
-    if baseline:
-        spaces.update([baselines.simplest(design.benchmark)])
+    if baseline or design.benchmark.covariates:
+        spaces.update(design.baselines if design.benchmark.covariates else [baselines.simplest(design.benchmark)])
     if len(spaces) < 2:
         raise InputError("banded ridge needs two or more spaces: add --features, a layer, or --baseline")
     r, *shares = _fit(list(spaces.values()), design, progress)

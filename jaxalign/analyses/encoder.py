@@ -198,6 +198,8 @@ def fit_encoder(
         (2, 240)
     """
     design = prepare(benchmark, protocol)
+    if design.benchmark.covariates:
+        raise InputError("an encoder predicts from the text alone, so it takes no --covariates")
     benchmark, protocol = design.benchmark, design.protocol
     if protocol.estimator != "ridge" or protocol.test_groups:
         raise InputError("an encoder is fitted to every row, under a protocol that fits ridge and has no test groups")

@@ -29,12 +29,21 @@ def define(values: Flags) -> None:
     meaning = "For stories: the scans to drop at the start and at the end of each run, as in 10,5."
     values.add_list("trim", meaning, default=[])
     values.add_switch("reading_times", "Responses are ms: keep 100 to 3,000, and take logs.", default=False)
+    define_covariates(values)
     values.add_float("tr", "Seconds between scans. The benchmark is then a table of runs.")
     values.add_float("first_scan", "Its time on the words' clock. Default: half the TR.")
     values.add_list("delays", "For stories, in scans. Default: 1,2,3,4.")
     values.add_integer("stride", "How far the window slides, in place of the protocol's.")
     shared.define_layers(values)
     shared.define_progress(values)
+
+
+def define_covariates(values: Flags) -> None:
+    values.add_list("covariates", "Columns that are the baseline. 'default' stands for the built-in ones.", default=[])
+    values.add_list(
+        "exclude", "Leave out rows where one of these columns is true. They still give context.", default=[]
+    )
+    values.add_integer("spillover", "How many earlier words count. Default: 2 for reading times, otherwise 0.")
 
 
 def define_per_target(values: Flags) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from jaxalign.datasets.covariates import Covariates
 from jaxalign.datasets.repeats import Repeats
 from jaxalign.datasets.response_buffer import average_repeats
 from jaxalign.datasets.scans import Scans
@@ -22,6 +23,7 @@ from jaxalign.io.tables import Table
 from jaxalign.readout.tokens import check_texts
 
 SHORTEST_TIME, LONGEST_TIME = 100, 3000  # ms; the limits of the Natural Stories release
+SPILLOVER = 2  # earlier words that may still slow the reading of this one
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,6 +73,8 @@ class Benchmark:
         selection: the options with which a table was read, as they are typed.
         regions: [target], the region of each, with "" for none. Each region gets a score of its own.
         notes: sentences on how the data were read, which every result carries.
+        covariates: the user's own, which are the baseline.
+        spillover: how many earlier words count, if not the usual two for reading times and none for other responses.
 
     Example:
         >>> import jaxalign
@@ -99,6 +103,8 @@ class Benchmark:
     selection: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
     regions: np.ndarray | None = dataclasses.field(default=None, repr=False)
     notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    covariates: Covariates | None = dataclasses.field(default=None, repr=False)
+    spillover: int | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_arrays(
@@ -190,11 +196,20 @@ class Benchmark:
             raise unknown(f"grouping of {self.name}", name, self.groupings)
         return natural_codes(self.groupings[name])
 
+    @property
+    def earlier_words(self) -> int:
+        """How many words before a row's own may still affect its response."""
+        return self._usual_spillover if self.spillover is None else self.spillover
+
+    @property
+    def _usual_spillover(self) -> int:
+        return SPILLOVER if self.reading_times else 0
+
     def log_times(self) -> np.ndarray:
         """The logs of reading times within the limits, and NaN for the others."""
         times = np.asarray(self.responses)
         kept = (times > SHORTEST_TIME) & (times < LONGEST_TIME)
-        if kept.sum() < 0.5 * np.isfinite(times).sum():
+        if kept.sum() < 0.5 * (np.isfinite(times) & (times != 0)).sum():  # 0 is a skipped word
             raise InputError(
                 f"{self.name}: most reading times lie outside {SHORTEST_TIME} to {LONGEST_TIME:,} ms (the median is "
                 f"{np.nanmedian(times):.4g}); are they in seconds, or logs already?"
@@ -210,7 +225,12 @@ class Benchmark:
         timing = (
             [list(map(int, self.scans.delays)), *self.scans.word_times, *self.scans.scan_times] if self.scans else []
         )
-        return digest(self.stimuli, labels, responses, self.stimulus_of_row, names, self.reading_times, *timing)
+        parts = [self.stimuli, labels, responses, self.stimulus_of_row, names, self.reading_times, *timing]
+        if own := self.covariates:
+            parts += [own.columns, own.with_default, own.values, own.version_of_target]
+        if self.earlier_words != self._usual_spillover:
+            parts.append({"spillover": self.earlier_words})
+        return digest(*parts)
 
 
 def natural_codes(labels: Any) -> np.ndarray:

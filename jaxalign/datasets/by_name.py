@@ -7,6 +7,7 @@ from typing import Any
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.datasets.columns import Columns, given
+from jaxalign.datasets.covariates import own_names
 from jaxalign.datasets.regions import with_regions
 from jaxalign.datasets.simulated import simulate
 from jaxalign.datasets.story_table import read_story_table
@@ -48,8 +49,12 @@ def load_benchmark(name: TableSource, *, progress: Progress = True, **options: A
         key_columns: a list of the columns that identify a stimulus, on which `stimuli` or `responses` are joined.
         reading_times: True if the responses are reading times in milliseconds, which are trimmed and logged.
         missing: a list of the codes that stand for a missing response, such as -999. Empty cells and NA need none.
+        covariates: a list of the columns that are the baseline, which a model must add to. They may hold numbers, true
+            and false, or categories, and may vary by trial. "default" among them stands for the built-in ones.
+        exclude: a list of columns. Lines where one is true are left out, but their words still give context.
 
-    Option for every benchmark, built-in ones too:
+    Options for every benchmark, built-in ones too:
+        spillover: how many earlier words count. By default two for reading times, and otherwise none.
         regions: each target's region, for scores by region: a table of target and region (a path or a DataFrame),
             a mapping from target to region, a variable as "FILE:NAME", or an atlas image.
 
@@ -80,16 +85,28 @@ def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Ben
     columns = Columns(**options)
     if isinstance(name, str | Path):
         built_in = str(name).lower()
-        if built_in == "simulated":
-            return simulate().benchmark
-        if built_in in DATASETS:
-            return DATASETS[built_in].load(built_in, progress)
+        if built_in == "simulated" or built_in in DATASETS:
+            _check_no_columns(built_in, columns)
+            benchmark = simulate().benchmark if built_in == "simulated" else DATASETS[built_in].load(built_in, progress)
+            spillover = given({"spillover": columns.spillover})
+            return dataclasses.replace(benchmark, spillover=columns.spillover, selection=spillover)
         _check_table_file(name)
     elif not is_table(name):
         raise InputError(f"a benchmark is a name, a path or a DataFrame, not a {type(name).__name__}")
     if columns.tr is None:
-        return dataclasses.replace(read_benchmark_table(name, columns), selection=given(options))
-    return dataclasses.replace(read_story_table(name, columns, progress), name=name_of(name), selection=given(options))
+        benchmark = read_benchmark_table(name, columns)
+    else:
+        _check_no_columns("a table of runs", columns)
+        benchmark = dataclasses.replace(read_story_table(name, columns, progress), name=name_of(name))
+    return dataclasses.replace(benchmark, spillover=columns.spillover, selection=given(options))
+
+
+def _check_no_columns(name: str, columns: Columns) -> None:
+    """To pass over these, as over the other options for tables, would answer another question than was asked."""
+    if asked := [*own_names(columns.covariates), *columns.exclude]:
+        raise InputError(
+            f"{name} has no column {asked[0]!r}: --covariates and --exclude name those of a table of stimuli"
+        )
 
 
 def _check_table_file(name: str | Path) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import BeforeValidator, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from jaxalign.datasets.scans import DELAYS
 from jaxalign.settings import settings
+
+MOST_SPILLOVER = 10
 
 
 def _listed(value: Any) -> Any:
@@ -50,6 +52,10 @@ class Columns:
     first_scan: float | None = None
     trim: ScanCounts = ()
     delays: ScanCounts = DELAYS
+
+    covariates: Names = ()
+    exclude: Names = ()
+    spillover: Annotated[int, Field(ge=0, le=MOST_SPILLOVER)] | None = None
 
 
 def given(options: Mapping[str, Any]) -> dict[str, str]:

@@ -24,6 +24,7 @@ from jaxalign.progress import Progress
 
 _LONGEST_TR = 60
 _FLAGS = ("tr", "first_scan", "trim", "delays", "mask", "text_column", "subject_column", "missing")
+_FLAGS += ("covariates", "exclude", "spillover")  # `load_benchmark` checks these
 
 
 def read_story_table(path: TableSource, columns: Columns, progress: Progress) -> Benchmark:

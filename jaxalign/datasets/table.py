@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxalign.datasets.benchmark import Benchmark, Listing, Positions, natural_codes
 from jaxalign.datasets.columns import Columns, given
+from jaxalign.datasets.covariates import Covariates, Trials, own_names, read_trials
 from jaxalign.datasets.repeats import Repeats
 from jaxalign.datasets.response_buffer import ResponseBuffer, average_repeats
 from jaxalign.datasets.response_files import Recordings, read_response_files
@@ -32,11 +33,25 @@ from jaxalign.io.tables import Table, TableSource, name_of, read_table
 _MOST_DIFFERING_TEXT = 0.01
 
 
+@dataclasses.dataclass(frozen=True)
+class _Layout:
+    """A series is the lines of one subject's one voxel, electrode or region."""
+
+    lines: np.ndarray  # [repeat, row, series]: where each response is, or -1
+    series_of_line: np.ndarray
+    subjects: np.ndarray  # [series]
+    sites: np.ndarray  # [series]
+
+
 def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
     _check_flags(name_of(source), columns)
     assert columns.text_column
     table, text_table, response_columns = _read_tables(source, columns)
-    values = None if columns.responses else _read_values(table, columns, response_columns)
+    tables = [(table, np.arange(len(table.rows)))]
+    if text_table is not table:
+        tables.append((text_table, np.array(_join(table, text_table, columns.key_columns))))
+    trials = read_trials(tables, columns.covariates, columns.exclude, response_columns, columns.missing)
+    values = None if columns.responses else _read_values(table, columns, response_columns, trials.left_out)
 
     if columns.region_column and not columns.target_column and text_table is table:
         _check_regions_are_targets(table, columns)
@@ -47,12 +62,12 @@ def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
         for column in (columns.context_column, columns.fold_column)
     )
 
-    stimulus_of_line = stimulus_of_text_line
+    stimulus_of_line = stimulus_of_text_line[tables[-1][1]]
     if text_table is not table:
-        stimulus_of_line = stimulus_of_text_line[_join(table, text_table, columns.key_columns)]
         _check_same_text(table, columns.text_column, texts, stimulus_of_line)
     stimulus_of_row, row_of_line = np.unique(stimulus_of_line, return_inverse=True)
-    recorded, regions = _read_responses(table, columns, response_columns, values, row_of_line)
+    layout = _lay_out(table, columns, len(response_columns), row_of_line, trials.left_out)
+    recorded, regions = _read_responses(table, columns, response_columns, values, layout)
 
     # Brain-Score's numbers depend on stray spaces, so it is for the protocol to tidy them.
     as_typed = text_table.verbatim(columns.text_column)
@@ -71,8 +86,11 @@ def read_benchmark_table(source: TableSource, columns: Columns) -> Benchmark:
     keys = columns.key_columns or [columns.text_column]
     order = text_table.complete_numbers(columns.order_column) if columns.order_column else None
     listing = Listing(stimulus_of_text_line, text_table.without(response_columns), keys, response_columns, order)
-    notes = tuple(dict.fromkeys(table.notes + text_table.notes + recorded.notes))
-    return dataclasses.replace(benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing, notes=notes)
+    notes = tuple(dict.fromkeys(table.notes + text_table.notes + recorded.notes + trials.notes))
+    covariates = _covariates(trials, layout, values, benchmark) if trials.names else None
+    return dataclasses.replace(
+        benchmark, repeats=recorded.repeats, masks=recorded.masks, listing=listing, notes=notes, covariates=covariates
+    )
 
 
 def _check_flags(path: str, columns: Columns) -> None:
@@ -102,7 +120,7 @@ def _read_tables(source: TableSource, columns: Columns) -> tuple[Table, Table, l
     if not is_long:
         check_size(len(table.rows))
     # A pattern must not sweep up a column that has another role.
-    taken = set(table.names(filter(None, [*of_text, *of_readers])))
+    taken = set(table.names(filter(None, [*of_text, *of_readers, *own_names(columns.covariates), *columns.exclude])))
     found = ((name, "*" in pattern) for pattern in columns.response_columns for name in table.names([pattern]))
     names = list(dict.fromkeys(name for name, swept in found if not (swept and name in taken)))
     if columns.response_columns and not names:
@@ -141,9 +159,12 @@ def _reading_order(text_table: Table, columns: Columns) -> np.ndarray:
     return order_stimuli(text_table, columns.text_column, columns.context_column, columns.order_column, readers, keys)
 
 
-def _read_values(table: Table, columns: Columns, names: list[str]) -> np.ndarray:
+def _read_values(table: Table, columns: Columns, names: list[str], left_out: np.ndarray) -> np.ndarray:
     """[line, column]: the responses as the table lists them."""
     values = table.numbers(names, columns.missing)
+    values[left_out] = np.nan
+    if columns.reading_times and columns.repeat_column:  # a skipped word must not be averaged with a time
+        values[values == 0] = np.nan
     blank_codes(values, columns.missing, lambda line, column: f"{table.where(line)}: column {names[column]!r}")
     if np.isnan(values).all():
         raise InputError(f"{table.path} has no values in {', '.join(names[:5])}")
@@ -152,37 +173,50 @@ def _read_values(table: Table, columns: Columns, names: list[str]) -> np.ndarray
     return values
 
 
-def _read_responses(
-    table: Table, columns: Columns, names: list[str], values: np.ndarray | None, row_of_line: np.ndarray
-) -> tuple[Recordings, np.ndarray | None]:
-    """From the `values` in the columns of these `names`, or else from the files; and each target's region."""
+def _lay_out(table: Table, columns: Columns, measures: int, row_of_line: np.ndarray, left_out: np.ndarray) -> _Layout:
     if columns.key_columns:
         identifying = [*_reader_columns(columns), *columns.key_columns]
         check_distinct(table, _keys(table, identifying), ", ".join(identifying))
     subjects, subject_of_line = _levels(table, columns.subject_column)
     sites, site_of_line = _levels(table, _target_column(columns))
     repeats, repeat_of_line = _levels(table, columns.repeat_column)
-    # A series is the lines of one subject's one voxel, electrode or region.
     _, first, series_of_line = np.unique(
         subject_of_line * len(sites) + site_of_line, return_index=True, return_inverse=True
     )
     rows = row_of_line.max() + 1
-    check_size(rows, len(first) * len(names))
-    lines = np.full((len(repeats), rows, len(first)), -1)  # where each response is, if anywhere
-    lines[repeat_of_line, row_of_line, series_of_line] = np.arange(len(row_of_line))
+    check_size(rows, len(first) * measures)
+    lines = np.full((len(repeats), rows, len(first)), -1)
+    lines[repeat_of_line, row_of_line, series_of_line] = np.where(left_out, -1, np.arange(len(row_of_line)))
+    return _Layout(lines, series_of_line, subjects[subject_of_line[first]], sites[site_of_line[first]])
+
+
+def _read_responses(
+    table: Table, columns: Columns, names: list[str], values: np.ndarray | None, layout: _Layout
+) -> tuple[Recordings, np.ndarray | None]:
+    """From the `values` in the columns of these `names`, or else from the files; and each target's region."""
+    lines = layout.lines
     if values is None:
         keys = columns.key_columns if columns.stimuli is None else ()
         recorded = read_response_files(columns.responses, table, keys, lines[..., 0], columns.mask, columns.missing)
         return _without_codes(recorded, columns.missing), None
 
     responses, noise = _gathered(values, lines)
-    targets = (
-        _target_names(sites[site_of_line[first]], names) if _target_column(columns) else np.tile(names, len(first))
-    )
-    recorded = Recordings(responses, noise, subjects[subject_of_line[first]].repeat(len(names)), targets, {})
+    targets = _target_names(layout.sites, names) if _target_column(columns) else np.tile(names, len(layout.sites))
+    recorded = Recordings(responses, noise, layout.subjects.repeat(len(names)), targets, {})
     if not columns.region_column:
         return recorded, None
-    return recorded, _regions(table, columns.region_column, series_of_line)[first].repeat(len(names))
+    first = np.unique(layout.series_of_line, return_index=True)[1]
+    return recorded, _regions(table, columns.region_column, layout.series_of_line)[first].repeat(len(names))
+
+
+def _covariates(trials: Trials, layout: _Layout, values: np.ndarray | None, benchmark: Benchmark) -> Covariates:
+    repeats, _, series = layout.lines.shape
+    lines = np.full((repeats, len(benchmark.stimuli), series), -1)
+    lines[:, benchmark.stimulus_of_row] = layout.lines
+    if values is not None:
+        lines[np.isnan(values).all(axis=1)[lines]] = -1
+    series_of_target = np.arange(series).repeat(len(benchmark.targets) // series)
+    return trials.covariates(lines, natural_codes(layout.subjects), series_of_target)
 
 
 def _gathered(values: np.ndarray, lines: np.ndarray) -> tuple[Responses, Repeats | None]:

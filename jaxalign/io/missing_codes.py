@@ -24,6 +24,20 @@ def blank_codes(values: np.ndarray, declared: Sequence[str], where: Callable[[in
         refuse_codes(values, where, f"give --missing={codes}; if it is real, --missing={_NO_CODES}")
 
 
+def blank_far_codes(values: np.ndarray, declared: Sequence[str], where: Callable[[int], str]) -> None:
+    """As `blank_codes`, for a [row] covariate. A response's code, such as 0, may be one of its ordinary values."""
+    codes = []
+    for code in declared:
+        with contextlib.suppress(ValueError):
+            codes.append(float(code))
+    others = _without(values, np.array(codes))
+    for number in codes:
+        if abs(number) > 1 and _is_far(number, int((values == number).sum()), others):
+            values[values == number] = np.nan
+    if _NO_CODES not in declared:
+        blank_codes(values[:, None], (), lambda row, _: where(row))
+
+
 def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], remedy: str) -> None:
     """A usual code is taken for one only if it lies far outside the responses, since a reading time may be 999."""
     codes = _CODES.astype(np.result_type(values, np.float32))
@@ -42,7 +56,7 @@ def refuse_codes(values: np.ndarray, where: Callable[[int, int], str], remedy: s
             shown = f"{code:.9g}" if float(code).is_integer() else str(code)
             raise InputError(
                 f"{where(int(np.argmax(own == code)), target)} has {shown}, far from its other values: if that stands "
-                f"for a missing response, {remedy.replace('CODE', shown)}"
+                f"for a missing value, {remedy.replace('CODE', shown)}"
             )
 
 

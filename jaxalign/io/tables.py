@@ -64,6 +64,10 @@ class Table:
     def verbatim(self, column: str) -> list[str]:
         return self._cells(column, as_typed=True)
 
+    def cells(self, column: str) -> list[str]:
+        """Like `verbatim`, for values: a spreadsheet's TRUE or percentage will do."""
+        return self._cells(column, as_typed=False)
+
     def text(self, column: str) -> list[str]:
         """A column with no empty cell, its spaces tidied."""
         if column not in self._texts:
@@ -72,7 +76,7 @@ class Table:
 
     def ids(self, column: str) -> list[str]:
         """Like `text`, for what only identifies a row: a date will do, and 1.0 is 1."""
-        cells = self._cells(column, as_typed=False)
+        cells = self.cells(column)
         plain = {cell: " ".join(plain_id(unicodedata.normalize("NFC", cell)).split()) for cell in set(cells)}
         return self._filled([plain[cell] for cell in cells], column)
 
@@ -89,7 +93,7 @@ class Table:
         """[row, column], with NaN for missing. `missing` are further words for that."""
         values, doubtful = self.rows.plain_numbers(list(map(self._index, columns)))
         for position in np.flatnonzero(doubtful).tolist():
-            cells = self._cells(columns[position], as_typed=False)
+            cells = self.cells(columns[position])
             values[:, position] = parse_numbers(cells, columns[position], self.where, missing)
         return values
 

@@ -1,6 +1,6 @@
 """Features with no linguistic content, which a model has to beat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import lazy_loader
 import numpy as np
@@ -8,6 +8,8 @@ import scipy
 
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.words import places_in, places_in_sentence
+from jaxalign.encoding.nan_statistics import mean_present
+from jaxalign.encoding.splits import members_of
 from jaxalign.errors import unknown
 from jaxalign.readout.tokens import rows_by_group
 from jaxalign.scoring.folds.target_sets import TargetSet
@@ -19,11 +21,12 @@ WORD_PROPERTIES = "length, frequency and position"
 WORD_RATE = "word rate and length"
 SAME_CONTEXT = "same context"
 CONTENT_FREE = "content-free control"
-SPILL_OVER = 2  # earlier words that may still slow the reading of this one
 
 _MARKED_PLACES = 8
+_PLACE_COLUMNS = 5  # the last of the word properties
+_MOST_NAMED_COVARIATES = 6
 # The columns of each baseline whose effects may be curved: lengths and frequencies.
-_CURVED = {POSITION_AND_LENGTH: slice(-2, None), WORD_RATE: slice(1, 2), WORD_PROPERTIES: slice(2 * (1 + SPILL_OVER))}
+_CURVED = {POSITION_AND_LENGTH: slice(-2, None), WORD_RATE: slice(1, 2), WORD_PROPERTIES: slice(-_PLACE_COLUMNS)}
 # In rows. The control's authors searched from 0.1 to 4.8.
 _SMOOTHING_WIDTHS = (0.5, 1.0, 1.7, 2.8, 4.8)
 
@@ -46,6 +49,45 @@ def simplest(benchmark: Benchmark) -> tuple[str, np.ndarray]:
     return POSITION_AND_LENGTH, position_and_length(benchmark)
 
 
+def built_in(benchmark: Benchmark, language: str | None) -> dict[str, np.ndarray]:
+    """[stimulus, column] features by name, the strongest last. Reading times get word properties in a `language`."""
+    columns = dict([simplest(benchmark)])
+    if benchmark.reading_times and language:
+        columns[WORD_PROPERTIES] = word_properties(benchmark, language)
+    return columns
+
+
+def with_covariates(benchmark: Benchmark, name: str, usual: np.ndarray) -> tuple[str, np.ndarray]:
+    """The baseline that the user's covariates make of the `usual` one, and its name. It lacks those `by_trial`."""
+    if (covariates := benchmark.covariates) is None:
+        return name, usual
+    names = list(covariates.names)
+    if len(names) > _MOST_NAMED_COVARIATES:
+        names = [f"{len(names)} covariates"]
+    if covariates.with_default:
+        names.insert(0, name)
+    else:
+        usual = usual[:, :0]
+    columns = usual if covariates.vary_by_trial else np.column_stack([usual, _standardised(covariates.values[0])])
+    return " + ".join(names), columns
+
+
+def by_trial(benchmark: Benchmark, target_set: TargetSet) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For covariates that vary by trial: the places in the set of targets that share them, and [row, column] values."""
+    assert benchmark.covariates
+    versions, stimuli = benchmark.covariates.version_of_target[target_set.targets], benchmark.stimulus_of_row
+    for own in members_of(versions):
+        yield own, _standardised(benchmark.covariates.values[versions[own[0]], stimuli[target_set.rows]])
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Before they are rounded to float32, which would lose a clock's seconds. A row with no response gets the mean."""
+    centred = values - mean_present(values, axis=0)
+    varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+    spread = np.sqrt(mean_present(np.square(centred), axis=0))
+    return np.nan_to_num(centred / np.where(varies, spread, np.inf)).astype(np.float32)
+
+
 def check_language(language: str) -> None:
     if language not in wordfreq.available_languages():
         raise unknown("language", language, sorted(wordfreq.available_languages()))
@@ -53,10 +95,26 @@ def check_language(language: str) -> None:
 
 def word_properties(benchmark: Benchmark, language: str) -> np.ndarray:
     """[stimulus, column]: length and log frequency with spill-over, and the place in the text and in the sentence."""
-    own = np.array([(len(text.strip()), wordfreq.zipf_frequency(text, language)) for text in benchmark.stimuli])
+    own = np.column_stack(list(length_and_frequency(benchmark, language).values()))
+    return np.column_stack([with_spill_over(own, benchmark), *word_places(benchmark).values()]).astype(np.float32)
+
+
+def length_and_frequency(benchmark: Benchmark, language: str) -> dict[str, np.ndarray]:
+    return {
+        "length": np.array([len(text.strip()) for text in benchmark.stimuli]),
+        "zipf_frequency": np.array([wordfreq.zipf_frequency(text, language) for text in benchmark.stimuli]),
+    }
+
+
+def word_places(benchmark: Benchmark) -> dict[str, np.ndarray]:
     in_text, in_sentence = places_in_context(benchmark), places_in_sentence(benchmark)
-    positions = [in_text, np.log1p(in_text), in_sentence, in_sentence == 0, np.append(in_sentence[1:], 0) == 0]
-    return np.column_stack([with_spill_over(own, benchmark), *positions]).astype(np.float32)
+    return {
+        "place_in_text": in_text,
+        "log_place_in_text": np.log1p(in_text),
+        "place_in_sentence": in_sentence,
+        "opens_sentence": in_sentence == 0,
+        "closes_sentence": np.append(in_sentence[1:], 0) == 0,
+    }
 
 
 def with_hinges(name: str, baseline: np.ndarray) -> np.ndarray:
@@ -71,9 +129,9 @@ def with_hinges(name: str, baseline: np.ndarray) -> np.ndarray:
 
 def with_spill_over(values: np.ndarray, benchmark: Benchmark) -> np.ndarray:
     """[stimulus, column] beside its values for the preceding words. Before a text starts they are the mean."""
-    lagged = np.tile(values.mean(axis=0), (1 + SPILL_OVER, len(values), 1))
+    lagged = np.tile(values.mean(axis=0), (1 + benchmark.earlier_words, len(values), 1))
     for members in rows_by_group(benchmark.grouping("context"), len(values)):
-        for lag in range(min(1 + SPILL_OVER, len(members))):
+        for lag in range(min(len(lagged), len(members))):
             lagged[lag, members[lag:]] = values[members[: len(members) - lag]]
     return np.concatenate(list(lagged), axis=1)
 

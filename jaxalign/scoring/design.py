@@ -59,16 +59,30 @@ class Design(FoldedData):
 
     @functools.cached_property
     def baselines(self) -> dict[str, np.ndarray]:
-        """[stimulus, column] features by name."""
-        columns = dict([baselines.simplest(self.benchmark)])
-        if self.benchmark.reading_times and self.protocol.fits_gains:
-            columns[baselines.WORD_PROPERTIES] = baselines.word_properties(self.benchmark, self.protocol.language)
-        return columns
+        """[stimulus, column] features by name. Covariates that vary by trial are added to them for each target."""
+        if self.benchmark.covariates is None:
+            return self._built_in
+        return dict([baselines.with_covariates(self.benchmark, *list(self._built_in.items())[-1])])
+
+    @functools.cached_property
+    def _built_in(self) -> dict[str, np.ndarray]:
+        return baselines.built_in(self.benchmark, self.protocol.language if self.protocol.fits_gains else None)
 
     @property
     def strongest_baseline(self) -> str:
         """The one that a model must add to."""
-        return baselines.WORD_PROPERTIES if baselines.WORD_PROPERTIES in self.baselines else next(iter(self.baselines))
+        return list(self.baselines)[-1]
+
+    @property
+    def bent_baseline(self) -> np.ndarray:
+        """The strongest, with hinges in its built-in part. The user's covariates count as they are given."""
+        name, columns = list(self._built_in.items())[-1]
+        return baselines.with_covariates(self.benchmark, name, baselines.with_hinges(name, columns))[1]
+
+    @property
+    def varies_by_trial(self) -> bool:
+        """Whether targets have baselines of their own."""
+        return self.benchmark.covariates is not None and self.benchmark.covariates.vary_by_trial
 
     def once(self, make: Callable[..., Value], **options: Any) -> Value:
         """`make(design, **options)`, kept for the next model: the baselines' fits and the ceiling are made so."""
@@ -126,6 +140,8 @@ def _target_name(names: np.ndarray, row: int, target: int) -> str:
 
 def _check(benchmark: Benchmark, responses: Responses, protocol: Protocol) -> None:
     benchmark.grouping(protocol.context)
+    if benchmark.covariates and protocol.estimator not in ("ridge", "ols"):
+        raise InputError(f"--covariates need a regression, and {protocol.name} fits none on {benchmark.name}")
     if not (benchmark.listing or benchmark.source or benchmark.simulated):  # from arrays; files have been checked
         for own, block in blocks(responses):
             refuse_codes(block, functools.partial(_target_name, benchmark.targets[own]), "put NaN in its place")

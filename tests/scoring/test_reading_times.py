@@ -11,7 +11,7 @@ from tests.datasets import assemblies
 
 
 def test_spill_over_never_crosses_into_another_story():
-    benchmark = jaxalign.Benchmark.from_arrays(list("abcde"), np.arange(5), context=[0, 0, 0, 1, 1])
+    benchmark = jaxalign.Benchmark.from_arrays(list("abcde"), np.arange(5), context=[0, 0, 0, 1, 1], reading_times=True)
     lagged = with_spill_over(np.array([[1.0], [2], [3], [4], [10]]), benchmark)
     np.testing.assert_array_equal(lagged, [[1, 4, 4], [2, 1, 4], [3, 2, 1], [4, 4, 4], [10, 4, 4]])
 

@@ -2,19 +2,26 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from jaxalign.encoding.responses import Responses
+from jaxalign.encoding.responses import Responses, take
 from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import ModelFeatures
 from jaxalign.scoring.fitting import Choices, FoldScores, best_by_fold, choose_by_fold, fit_layers
+from jaxalign.scoring.folds.target_sets import TargetSet
 from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted, baseline_label, layer_label
-from jaxalign.scoring.methods.gains import BeyondBaseline, beyond_baseline
+from jaxalign.scoring.methods.gains import (
+    BeyondBaseline,
+    BeyondOwnBaselines,
+    beyond_baseline,
+    beyond_own_baselines,
+    joined,
+)
 from jaxalign.scoring.result import Gain, Label
 from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.bootstrap import bootstrap
@@ -73,7 +80,7 @@ def _baselines_as_layers(units: int, design: Design) -> np.ndarray:
     """
     columns = list(design.baselines.values())
     widest = max(*(len(each.rows) for each in design.target_sets), *(each.shape[1] for each in columns))
-    if design.fitting.alphas is None or units < widest or design.benchmark.scans:
+    if design.fitting.alphas is None or units < widest or design.benchmark.scans or design.varies_by_trial:
         return np.zeros((0, 0, units))
     return np.stack([np.pad(each, [(0, 0), (0, units - each.shape[1])]) for each in columns])
 
@@ -83,6 +90,10 @@ def _fit_baselines(
 ) -> tuple[dict[Label, Fitted], list[str]]:
     """The baselines' scores, and the notes on the folds. `done` has, by target set, any that were fitted as layers."""
     notes = list(dict.fromkeys(note for each in design.target_sets for note in each.notes))
+    if design.varies_by_trial:
+        notes.append(
+            "The covariates vary by trial, so they may pass a ceiling, which is for predictions from the text."
+        )
     with_control = baselines.folds_cut_contexts(design.benchmark, design.target_sets)
     if with_control and sum(len(each.rows) ** 3 for each in design.target_sets) > MOST_CONTROL_ROWS**3:
         notes.append("The folds cut through texts, but there are too many rows for the content-free control.")
@@ -96,9 +107,8 @@ def _fit_baselines(
     with progress_bar("Fitting the baselines", len(design.target_sets), None, progress) as bar:
         for index, target_set in enumerate(design.target_sets):
             responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
-            at_rows = (design.features_at(columns[None], target_set.rows) for columns in design.baselines.values())
             own = done[index] or [
-                fit_layers(each, responses, target_set, design.fitting, False, regions=regions)[0] for each in at_rows
+                _fit_baseline(columns, responses, target_set, design, regions) for columns in design.baselines.values()
             ]
             for name, fit in zip(design.baselines, own, strict=True):
                 fits[baseline_label(name)].append(fit)
@@ -110,6 +120,27 @@ def _fit_baselines(
                 )
             bar.update()
     return _with_draws(fits, map(design.responses_of, design.target_sets), design), notes
+
+
+def _fit_baseline(
+    columns: np.ndarray, responses: Responses, target_set: TargetSet, design: Design, regions: np.ndarray | None
+) -> FoldScores:
+    if not design.varies_by_trial:
+        at_rows = design.features_at(columns[None], target_set.rows)
+        return fit_layers(at_rows, responses, target_set, design.fitting, False, regions=regions)[0]
+    fits, places = [], []
+    for own, baseline in _with_trials(columns, target_set, design):
+        values, own_regions = take(responses, np.arange(len(responses)), own), None if regions is None else regions[own]
+        fits += fit_layers(baseline[None], values, target_set, design.fitting, False, regions=own_regions)
+        places.append(own)
+    return joined(fits, places)
+
+
+def _with_trials(columns: np.ndarray, target_set: TargetSet, design: Design) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The places of targets that share their covariates, and [row, column]: those beside the [stimulus] `columns`."""
+    shared = design.features_at(columns[None], target_set.rows)[0]
+    for own, covariates in baselines.by_trial(design.benchmark, target_set):
+        yield own, np.column_stack([shared, covariates])
 
 
 def _with_draws(fits: dict[Key, list[FoldScores]], responses: Iterable[Responses], design: Design) -> dict[Key, Fitted]:
@@ -135,8 +166,13 @@ def _fit_gains(
     return gains
 
 
-def _beyond_the_baseline(design: Design) -> list[BeyondBaseline]:
-    columns = baselines.with_hinges(design.strongest_baseline, design.baselines[design.strongest_baseline])
+def _beyond_the_baseline(design: Design) -> list[BeyondBaseline | BeyondOwnBaselines]:
+    columns = design.bent_baseline
+    if design.varies_by_trial:
+        return [
+            beyond_own_baselines(_with_trials(columns, each, design), design.responses_of(each), each)
+            for each in design.target_sets
+        ]
     return [
         beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each)
         for each in design.target_sets

@@ -1,0 +1,107 @@
+"""A lab's own covariates, and the lines of its table that are left out."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxalign.encoding.nan_statistics import mean_present
+from jaxalign.encoding.splits import members_of
+from jaxalign.errors import InputError, unknown
+from jaxalign.io.tables import Table
+from jaxalign.io.variables import read_marks, read_variable
+
+DEFAULT = "default"  # among the covariates' names, the built-in ones
+MOST_COLUMNS = 300
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Covariates:
+    """What a model must predict beyond. Targets whose trials had the same values share a version of them."""
+
+    names: tuple[str, ...]  # of the table's columns
+    with_default: bool  # whether the built-in ones count too
+    columns: tuple[str, ...]  # as `names`, but with one for each category
+    values: np.ndarray  # [version, stimulus, column], with NaN where none of its targets has a response
+    version_of_target: np.ndarray
+
+    @property
+    def vary_by_trial(self) -> bool:
+        return len(self.values) > 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Trials:
+    """What the covariates and the exclusions say of each line of a table."""
+
+    names: tuple[str, ...]
+    with_default: bool
+    columns: tuple[str, ...]
+    values: np.ndarray  # [line, column]
+    left_out: np.ndarray  # [line]
+    notes: tuple[str, ...]
+
+    def covariates(self, lines: np.ndarray, subjects: np.ndarray, series_of_target: np.ndarray) -> Covariates:
+        """`lines` is [repeat, stimulus, series]: the line of each response, or -1. `subjects` is [series]."""
+        # Repeats are averaged as their responses are, so a linear effect stays what it was.
+        values = mean_present(np.where(lines[..., None] < 0, np.nan, self.values[lines]), axis=0).swapaxes(0, 1)
+        for versions in (np.zeros_like(subjects), subjects, np.arange(len(subjects))):
+            members = members_of(versions)
+            lowest, highest = (np.stack([end.reduce(values[own]) for own in members]) for end in (np.fmin, np.fmax))
+            if np.allclose(lowest, highest, rtol=1e-14, atol=0, equal_nan=True):
+                break
+        return Covariates(self.names, self.with_default, self.columns, lowest, versions[series_of_target])
+
+
+def own_names(covariates: Sequence[str]) -> list[str]:
+    """Those that name columns."""
+    return [name for name in covariates if name.strip().casefold() != DEFAULT]
+
+
+def read_trials(
+    tables: Sequence[tuple[Table, np.ndarray]],
+    covariates: Sequence[str],
+    exclude: Sequence[str],
+    responses: Sequence[str],
+    missing: Sequence[str],
+) -> Trials:
+    """A column comes from the first of the `tables` that has it. Each has its line for each line of the first."""
+    first, count = tables[0][0], len(tables[0][1])
+    excluded, marks = np.zeros(count, bool), _find(tables, exclude)
+    for name, (table, lines) in marks.items():
+        excluded |= read_marks(table, name)[lines]
+    if excluded.all():
+        raise InputError(f"--exclude={','.join(exclude)} leaves no line of {first.path}: it names what is left out")
+
+    found, columns = _find(tables, own_names(covariates)), {}
+    if both := [name for name in found if name in responses]:
+        raise InputError(f"{both[0]!r} is a response, so it cannot be a covariate too")
+    for name, (table, lines) in found.items():
+        columns |= {column: values[lines] for column, values in read_variable(table, name, missing).items()}
+        if len(columns) > MOST_COLUMNS:
+            raise InputError(f"there may be at most {MOST_COLUMNS} covariates, counting each category as one")
+    values = np.column_stack([np.zeros((count, 0)), *columns.values()])
+    lacking = np.isnan(values).any(axis=1) & ~excluded
+    if (excluded | lacking).all():
+        raise InputError(f"no line of {first.path} that is kept has all of {', '.join(found)}")
+
+    notes = []
+    if marks:
+        notes.append(f"Left out {excluded.sum():,} of {count:,} lines, marked by {' or '.join(marks)}.")
+    if lacking.any():
+        gapped = dict.fromkeys(name.partition("=")[0] for name, own in columns.items() if np.isnan(own[lacking]).any())
+        notes.append(f"Left out {lacking.sum():,} line(s) with no value for {' or '.join(gapped)}.")
+    with_default = len(own_names(covariates)) < len(covariates)
+    return Trials(tuple(found), with_default, tuple(columns), values, excluded | lacking, tuple(notes))
+
+
+def _find(tables: Sequence[tuple[Table, np.ndarray]], patterns: Sequence[str]) -> dict[str, tuple[Table, np.ndarray]]:
+    """In the order of their names, so that the order in which they are typed changes no result."""
+    found = {}
+    for pattern in patterns:
+        holders = [(table, lines) for table, lines in tables if table.has(pattern)]
+        if not holders:
+            headings = dict.fromkeys(name for table, _ in tables for name in table.header if name)
+            raise InputError(f"{tables[0][0].path}: {unknown('column', pattern, headings)}")
+        found |= dict.fromkeys(holders[0][0].names([pattern]), holders[0])
+    return dict(sorted(found.items()))
