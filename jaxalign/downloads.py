@@ -25,6 +25,11 @@ class RemoteFile:
     sha1: str = ""
     git_blob: bool = False  # `sha1` is git's name for the file, which hashes a header before the contents
     sha256: str = ""  # checked in place of `sha1`, where the publisher gives it
+    folder: str = ""  # within the data folder
+
+    @property
+    def path(self) -> Path:
+        return data_folder() / self.folder / self.name
 
     def is_at(self, path: Path) -> bool:
         if not path.is_file():
@@ -43,14 +48,14 @@ def data_folder() -> Path:
 
 def local_copy(file: RemoteFile) -> Path | None:
     brainscore = Path(os.environ.get("BRAINIO_HOME") or "~/.brainio").expanduser() / file.sha1
-    return next((path for path in (data_folder() / file.name, brainscore / file.name) if file.is_at(path)), None)
+    return next((path for path in (file.path, brainscore / file.name) if file.is_at(path)), None)
 
 
 def fetch_file(file: RemoteFile, progress: Progress = True) -> Path:
     """The path of a verified copy. `JAXALIGN_MIRROR` is a URL to download from in place of the publisher's."""
     if copy := local_copy(file):
         return copy
-    path = data_folder() / file.name
+    path = file.path
     url = _url(file.base_url, file.name)
     remedy = f"try again, or put the file at {path}"
     if path.exists():

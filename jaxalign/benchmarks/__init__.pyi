@@ -4,6 +4,7 @@ from .fitting import write_encoder as write_encoder
 from .fitting import write_shares as write_shares
 from .folder import add_comparisons as add_comparisons
 from .folder import load_results as load_results
+from .pairs import score_pairs_into as score_pairs_into
 from .predictions import write_predictions as write_predictions
 from .prefetch import fetch_all as fetch_all
 from .score_models import score_all as score_all

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.datasets.catalogue import DATASETS, STIMULI
 from jaxalign.ecog import podcast
 from jaxalign.errors import InputError, unknown
 from jaxalign.readout import wikitext
@@ -16,10 +16,11 @@ def fetch_all(
     """Downloads each and reads it once, so that a fault shows now. Yields its name and where it is."""
     if not benchmarks and not models:
         raise InputError("there is nothing to fetch: give --config, --benchmark or --model")
-    names = [each for name in map(str.lower, benchmarks) for each in (DATASETS if name == "all" else [name])]
+    listed = [*DATASETS, *STIMULI]
+    names = [each for name in map(str.lower, benchmarks) for each in (listed if name == "all" else [name])]
     for name in names:
-        if name not in (*DATASETS, podcast.NAME, wikitext.NAME):
-            raise unknown("benchmark", name, [*DATASETS, podcast.NAME, wikitext.NAME, "all"])
+        if name not in (*listed, podcast.NAME, wikitext.NAME):
+            raise unknown("benchmark", name, [*listed, podcast.NAME, wikitext.NAME, "all"])
     if subjects and podcast.NAME not in names:
         raise InputError(f"--subjects applies only to --benchmark={podcast.NAME}")
     for name in names:
@@ -28,6 +29,8 @@ def fetch_all(
             yield name, IN_HUB_CACHE
         elif name == podcast.NAME:
             yield name, str(podcast.fetch_podcast(subjects, progress))
+        elif name in STIMULI:
+            yield name, str(STIMULI[name].fetch(progress)[0].parent)
         else:
             DATASETS[name].load(name, progress)
             yield name, ", ".join(map(str, DATASETS[name].fetch()))

@@ -7,7 +7,9 @@ from jaxalign.cli.flag_set import Flags
 
 def define(values: Flags) -> None:
     values.add_string("config", "An experiment's config: fetches its text, tokenizer, models and benchmarks.")
-    values.add_list("benchmark", "Benchmarks by name or all; wikitext-103; podcast (4.7 GB).", default=[])
+    values.add_list(
+        "benchmark", "Names from `jaxalign benchmarks`, or all; wikitext-103; podcast (4.7 GB).", default=[]
+    )
     values.add_list("subjects", "Some of the podcast's nine subjects, such as 3,7.", default=[])
     values.add_list("model", f"{shared.MODEL_HELP} May be a list.", default=[])
     shared.define_progress(values)

@@ -1,4 +1,4 @@
-"""The published benchmarks: what each is, whom to cite, and where its files are."""
+"""The published benchmarks and stimuli: what each is, whom to cite, and where its files are."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxalign.datasets import published_readers
 from jaxalign.datasets.benchmark import Benchmark
-from jaxalign.downloads import RemoteFile, fetch_file
+from jaxalign.downloads import RemoteFile, fetch_file, local_copy
 from jaxalign.progress import Progress
 
 _BRAINSCORE = "https://brainscore-storage.s3.amazonaws.com/brainscore-language"
@@ -17,19 +17,30 @@ _STORIES_CITATION = (
     "Futrell, Gibson, Tily, Blank, Vishnevetsky, Piantadosi and Fedorenko (2018). The Natural Stories Corpus. LREC."
 )
 _STORIES_LICENCE = "CC BY-NC-SA 4.0"
+_BLIMP = "https://raw.githubusercontent.com/alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data"
+_LOCALISER = (
+    "https://raw.githubusercontent.com/brain-score/language/0e0bb4a/brainscore_language/data/fedorenko2010_localization"
+)
 _UNSTATED = "None is stated for Brain-Score's file: ask the authors before redistributing it."
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset:
+class Download:
     description: str
     citation: str
     licence: str
     files: tuple[RemoteFile, ...]
-    read: Callable[..., published_readers.Arguments]  # takes the files' paths
+
+    def is_here(self) -> bool:
+        return all(map(local_copy, self.files))
 
     def fetch(self, progress: Progress = True) -> list[Path]:
         return [fetch_file(file, progress) for file in self.files]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset(Download):
+    read: Callable[..., published_readers.Arguments]  # takes the files' paths
 
     def load(self, name: str, progress: Progress = True) -> Benchmark:
         arguments = self.read(*self.fetch(progress))
@@ -38,6 +49,30 @@ class Dataset:
         return Benchmark.from_arrays(name=name, source=source, **arguments)
 
 
+def _listed_files(base_url: str, name: str) -> tuple[RemoteFile, ...]:
+    """From a list as `sha256sum` writes it."""
+    lines = (Path(__file__).parent / "checksums" / f"{name}.sha256").read_text().splitlines()
+    return tuple(RemoteFile(base_url, file, sha256=sha256, folder=name) for sha256, file in map(str.split, lines))
+
+
+BLIMP, LOCALISER = "blimp", "localiser"
+# Text with no responses.
+STIMULI = {
+    BLIMP: Download(
+        "For `jaxalign pairs`: 1,000 minimal pairs in each of 67 paradigms of English grammar (30 MB).",
+        "Warstadt, Parrish, Liu, Mohananey, Peng, Wang and Bowman (2020). BLiMP: The Benchmark of Linguistic Minimal "
+        "Pairs for English. TACL 8, 377-392.",
+        "CC BY 4.0",
+        _listed_files(_BLIMP, BLIMP),
+    ),
+    LOCALISER: Download(
+        "For `jaxalign score --units`: 240 sentences and 240 strings of non-words, as Brain-Score has them.",
+        "Fedorenko, Hsieh, Nieto-Castanon, Whitfield-Gabrieli and Kanwisher (2010). New method for fMRI investigations "
+        "of language: defining ROIs functionally in individual subjects. Journal of Neurophysiology 104(2), 1177-1194.",
+        "MIT, as part of brain-score/language",
+        _listed_files(_LOCALISER, LOCALISER),
+    ),
+}
 DATASETS = {
     "pereira2018": Dataset(
         "fMRI: 627 sentences in 168 passages, read in two experiments; 13,553 language voxels of 10 subjects.",

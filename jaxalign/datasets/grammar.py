@@ -4,7 +4,8 @@ Only the next sentence shows the kind, by what is done with the thing. So a mode
 the kind at the full stop, and it can learn them from these passages alone.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -58,12 +59,13 @@ _ADVERBS = ("", "", "soon ", "suddenly ", "also ", "then ", "finally ")
 _ADJECTIVES = ("", "", "old ", "new ", "small ", "big ", "strange ", "other ", "famous ")
 
 
+def _pick(random: np.random.Generator, options: Sequence[str]) -> str:
+    return options[int(random.integers(len(options)))]
+
+
 def passage(random: np.random.Generator, role: str, sentences: int) -> tuple[list[str], list[int]]:
     """Sentences about one character, and the index in `KINDS` of the thing that each ends on."""
-
-    def pick(options: Sequence[str]) -> str:
-        return options[int(random.integers(len(options)))]
-
+    pick = functools.partial(_pick, random)
     words = list(KINDS.values())
     kinds = random.integers(len(words), size=sentences).tolist()
     texts = []
@@ -82,3 +84,23 @@ def documents(words: int, seed: int, sentences: int = 6) -> list[str]:
         texts.append(" ".join(passage(random, ROLES[random.integers(len(ROLES))], sentences)[0]))
         words -= len(texts[-1].split())
     return texts
+
+
+def minimal_pairs(count: int) -> Iterator[tuple[str, str, str]]:
+    """A paradigm, a text that the grammar can give and one that it cannot, `count` times for each paradigm.
+
+    They run from what a model learns first to what it learns last. Those of two sentences stop early, to be short.
+    """
+    random = np.random.default_rng([0, 2])
+    pick, words = functools.partial(_pick, random), list(KINDS.values())
+    plain_verbs = [verb for verb in _VERBS if " " not in verb]
+    for _ in range(count):
+        role, other_role = random.choice(ROLES, 2, replace=False)
+        kind, other_kind = random.choice(len(words), 2, replace=False)
+        verb, noun, adjective = pick(plain_verbs), pick(words[kind][1].split()), pick(_ADJECTIVES[2:]).strip()
+        use, other_use = pick(words[kind][0].split()), pick(words[other_kind][0].split())
+        start, first = f"The {role} {verb}", f"The {role} {verb} the {noun}."
+        yield "word order", f"{start} the {adjective} {noun}.", f"{start} the {noun} {adjective}."
+        yield "preposition", f"The {role} {pick(_VERBS[-2:])} the {noun}.", f"{start} about the {noun}."
+        yield "same character", f"{first} {use} it, the {role}", f"{first} {use} it, the {other_role}"
+        yield "kind of thing", f"{first} {use} it", f"{first} {other_use} it"

@@ -26,23 +26,30 @@ def sentence_log_probabilities(model: LanguageModel, sentences: Sequence[str], p
     A causal model's is the sum over the tokens that follow its start token. A masked model's is the sum over each
     token, masked along with the rest of its word (Kauf and Ivanova 2023).
     """
-    if not model.causal and model.tokenizer.special_id("mask") is None:
-        raise InputError(f"the tokenizer of {model.name} has no mask token")
-    opening, closing = (start_tokens(model), []) if model.causal else model.tokenizer.frame
-    encodings = model.tokenizer.backend.encode_batch(list(sentences), add_special_tokens=False)
-    room = model.context - len(opening) - len(closing)
-    for sentence, encoding in zip(sentences, encodings, strict=True):
-        if not 0 < len(encoding) <= room:
-            raise InputError(
-                f"{model.name} reads sentences of 1 to {room} tokens, and {sentence!r:.60} has {len(encoding)}"
-            )
-    texts = [(*opening, *encoding.ids, *closing) for encoding in encodings]
+    texts, words = encode_sentences(model, sentences)
     if model.causal:
-        return _causal(model, texts, len(opening), progress)
-    words = [tuple(encoding.word_ids) for encoding in encodings]
+        return _causal(model, texts, len(start_tokens(model)), progress)
     parts = np.cumsum([len(text) ** 2 for text in texts]) // _MASKED_TOKENS_AT_ONCE
     bounds = itertools.pairwise([0, *np.flatnonzero(np.diff(parts)) + 1, len(texts)])
     return np.concatenate([_masked(model, texts[start:end], words[start:end], progress) for start, end in bounds])
+
+
+def encode_sentences(model: LanguageModel, sentences: Sequence[str]) -> tuple[list[Ids], list[Ids]]:
+    """Each one's ids between the special tokens, and the word that each of its own tokens is part of."""
+    if not model.causal and model.tokenizer.special_id("mask") is None:
+        raise InputError(f"the tokenizer of {model.name} has no mask token")
+    opening, closing = (start_tokens(model), []) if model.causal else model.tokenizer.frame
+    room = model.context - len(opening) - len(closing)
+    texts, words = [], []
+    for sentence in sentences:
+        encoding = model.tokenizer.backend.encode(sentence, add_special_tokens=False)
+        if not 0 < len(encoding) <= room:
+            raise InputError(
+                f"{model.name} reads 1 to {room} tokens at once, and {sentence[:60]!r} has {len(encoding)}"
+            )
+        texts.append((*opening, *encoding.ids, *closing))
+        words.append(tuple(encoding.word_ids))
+    return texts, words
 
 
 def _causal(model: LanguageModel, texts: list[Ids], unscored: int, progress: Progress) -> np.ndarray:
