@@ -4,14 +4,16 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from typing import Any, TypeVar
 
 import jax
 import scipy.linalg  # noqa: F401  JAX factorises with SciPy's BLAS, which must be loaded before it can be limited
 import threadpoolctl
 
 Job = Callable[[], object]
+Value = TypeVar("Value")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _given_up: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("given_up", default=None)
@@ -58,6 +60,20 @@ def stop_if_given_up() -> None:
     given_up = _given_up.get()
     if given_up and given_up.is_set():
         raise CancelledError
+
+
+class Kept:
+    """Values that are made once, by the first worker that needs them."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._making: dict[Hashable, threading.Lock] = {}
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        with self._making.setdefault(key, threading.Lock()):
+            if key not in self._values:
+                self._values[key] = make()
+        return self._values[key]
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxalign.encoding.linear import centre
+from jaxalign.encoding.linear import Array, centre, column_dots, namespace
 
 # Equal rows can give predictions that differ in their last bits. Variation below this share of their size is that.
 _ROUNDING = 2e-6
@@ -23,11 +23,10 @@ def correlation(predicted: jax.Array, observed: jax.Array, rows: jax.Array | Non
     return centred_correlation(*centre(jnp.asarray(predicted), valid), centre(jnp.asarray(observed), valid)[0], valid)
 
 
-def centred_correlation(
-    predicted: jax.Array, predicted_mean: jax.Array, observed: jax.Array, valid: jax.Array
-) -> jax.Array:
+def centred_correlation(predicted: Array, predicted_mean: Array, observed: Array, valid: Array) -> Array:
     """The same, for arrays that `centre` has prepared."""
-    predicted_norm, observed_norm = (jnp.sqrt(jnp.square(array).sum(axis=0)) for array in (predicted, observed))
-    rounding = _ROUNDING * jnp.abs(predicted_mean) * jnp.sqrt(valid.sum(axis=0).astype(predicted.dtype))
-    r = (predicted * observed).sum(axis=0) / predicted_norm / observed_norm
-    return jnp.where((predicted_norm > rounding) & (observed_norm > 0), jnp.clip(r, -1, 1), jnp.nan)
+    xp = namespace(predicted, observed)
+    predicted_norm, observed_norm = (xp.sqrt(column_dots(array, array)) for array in (predicted, observed))
+    rounding = _ROUNDING * xp.abs(predicted_mean) * xp.sqrt(valid.sum(axis=0).astype(predicted.dtype))
+    r = column_dots(predicted, observed) / predicted_norm / observed_norm
+    return xp.where((predicted_norm > rounding) & (observed_norm > 0), xp.clip(r, -1, 1), xp.nan)

@@ -1,15 +1,18 @@
-"""Many small problems at once: layers and folds are vmapped in tiles, and the responses stay on the device."""
+"""Many small problems at once: layers and folds are vmapped in tiles, and the responses stay on the device.
+
+On a CPU, a few small ones are over before they would be compiled, so the same steps run on NumPy's arrays.
+"""
 
 import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxalign.encoding.linear import jit
+from jaxalign.encoding.linear import Array, jit_on_device, namespace
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
@@ -18,7 +21,7 @@ from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
 from jaxalign.encoding.solvers.target_tiles import TargetTiles, to_tiles, without_padding
 from jaxalign.encoding.splits import Split
-from jaxalign.parallel import run_jobs
+from jaxalign.parallel import Kept, run_jobs
 from jaxalign.progress import Progress, progress_bar
 
 # Cohorts with at least this share of another's rows are padded to its shape: compiling costs more than the padding.
@@ -27,30 +30,41 @@ _FEW_TARGETS = 16
 # A CPU gains nothing from a tile that outgrows its cache.
 _CPU_TILE_BYTES = 2**24
 _WORKING_BYTES = 2**31
+# On the host each fit costs a few milliseconds more, and NumPy decomposes in float64.
+_MOST_HOST_FITS, _MOST_HOST_DIRECTIONS = 400, 512
+_HOST_TILE_TARGETS = 1536
 
-_fit_folds = jit(fit_folds, static_argnames="method")
-_prepare_folds = jit(prepare_folds, static_argnames="method")
+_fit_folds = jit_on_device(fit_folds, static_argnames="method")
+_prepare_folds = jit_on_device(prepare_folds, static_argnames="method")
+
+
+class Tiled(NamedTuple):
+    cohorts: tuple[Cohort, ...]  # in ascending number of targets
+    responses: tuple[Array, ...]  # for each of them, [tile, row, target]
+    offsets: np.ndarray  # [target]: what was taken off those
 
 
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
     method = problem.method
-    responses, offsets = without_offsets(np.asarray(problem.responses))
-    cohorts, tiled = zip(*tiled_cohorts(problem, responses), strict=True)
+    cohorts, tiled, offsets = tiled_cohorts(problem, suits_host(problem, features.shape))
     layer_tiles, fold_tiles, workers = choose_tiles(features.shape, cohorts, tiled, method)
     fold_tiles = [tile for tile in fold_tiles if any(tile.start <= fold < tile.stop for fold in problem.wanted_folds)]
     tiles = len(layer_tiles) * len(fold_tiles)
 
+    def prepare(folds: slice) -> list[tuple[Split, TargetTiles]]:
+        splits = [beside(tiled, cohort.splits.take(folds)) for cohort in cohorts]
+        return [(own, _prepare_folds(values, own, method)) for own, values in zip(splits, tiled, strict=True)]
+
     def jobs() -> Iterator[Callable[[], None]]:
         for folds in fold_tiles:
-            splits = [jax.device_put(cohort.splits.take(folds)) for cohort in cohorts]
-            prepared = [(own, _prepare_folds(values, own, method)) for own, values in zip(splits, tiled, strict=True)]
-            yield from (functools.partial(fit_tile, layers, folds, prepared) for layers in layer_tiles)
+            kept = problem.kept or Kept()
+            yield from (functools.partial(fit_tile, layers, folds, kept) for layers in layer_tiles)
 
-    def fit_tile(layers: slice, folds: slice, prepared: list[tuple[Split, TargetTiles]]) -> None:
+    def fit_tile(layers: slice, folds: slice, kept: Kept) -> None:
+        prepared = kept.get((namespace(tiled), folds.start, folds.stop), lambda: prepare(folds))
         fits: list[FoldFit] = []
         with jax.enable_x64(method.float64):
-            own_features = jax.device_put(features[layers])
-            alphas = problem.penalties(own_features, folds)
+            own_features, alphas = beside(tiled, features[layers]), problem.penalties(features[layers], folds)
             errors: Any = np.zeros_like(alphas)
             for splits, targets in prepared:
                 # A shared penalty is known only at the last and largest cohort. The others score them all.
@@ -66,6 +80,18 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
 
     with progress_bar("Fitting", tiles * len(cohorts), "fit", progress) as bar:
         run_jobs(jobs(), min(workers, tiles))
+
+
+def suits_host(problem: Problem, shape: tuple[int, ...]) -> bool:
+    """Whether NumPy is quicker than compiling, for [layer, row, unit] features."""
+    fits = shape[0] * len(problem.wanted_folds) * len(problem.gaps.cohorts())
+    directions = min(shape[2], max(len(train) for train, _ in problem.folds))
+    return jax.default_backend() == "cpu" and fits <= _MOST_HOST_FITS and directions <= _MOST_HOST_DIRECTIONS
+
+
+def beside(others: Any, arrays: Any) -> Any:
+    """On the device if the `others` are."""
+    return arrays if namespace(others) is np else jax.device_put(arrays)
 
 
 def _settle(
@@ -87,8 +113,12 @@ def _settle(
         yield FittedTargets(columns, splits.take(fold), offsets[columns], outcome, alpha, error)
 
 
-def tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort, jax.Array]]:
-    """Each cohort with its [tile, row, target] responses, in ascending number of targets."""
+def tiled_cohorts(problem: Problem, on_host: bool) -> Tiled:
+    return (problem.kept or Kept()).get(on_host, lambda: _tile_cohorts(problem, on_host))
+
+
+def _tile_cohorts(problem: Problem, on_host: bool) -> Tiled:
+    responses, offsets = without_offsets(np.asarray(problem.responses))
 
     def rows(columns: np.ndarray) -> int:
         return problem.gaps.observed(columns[0]).sum()
@@ -103,12 +133,14 @@ def tiled_cohorts(problem: Problem, responses: np.ndarray) -> list[tuple[Cohort,
         waiting = [columns for columns in waiting if not alike(columns, batch[0])]
         for cohort in form_cohorts(problem, batch):
             own = responses if len(cohort.columns) == responses.shape[1] else responses[:, cohort.columns]
-            found.append((cohort, jax.device_put(to_tiles(own, max(map(len, batch))))))
-    return sorted(found, key=lambda each: len(each[0].columns))
+            tiles = to_tiles(own, max(map(len, batch)), _HOST_TILE_TARGETS if on_host else None)
+            found.append((cohort, tiles if on_host else jax.device_put(tiles)))
+    cohorts, tiled = zip(*sorted(found, key=lambda each: len(each[0].columns)), strict=True)
+    return Tiled(cohorts, tiled, offsets)
 
 
 def choose_tiles(
-    shape: tuple[int, ...], cohorts: tuple[Cohort, ...], tiled: tuple[jax.Array, ...], method: Method
+    shape: tuple[int, ...], cohorts: tuple[Cohort, ...], tiled: tuple[Array, ...], method: Method
 ) -> tuple[list[slice], list[slice], int]:
     """Layer tiles, fold tiles and the number to run at once. Tiles divide their axis evenly, so all have one shape."""
     layers, rows, units = shape
@@ -123,6 +155,8 @@ def choose_tiles(
         size = max(size for size in range(1, length + 1) if length % size == 0 and size <= max(most, 1))
         return [slice(start, start + size) for start in range(0, length, size)]
 
+    if namespace(tiled) is np:
+        budget = 0
     layer_tiles = tiles(layers, budget // per_problem)
     fold_tiles = tiles(folds, budget // (layer_tiles[0].stop * per_problem + per_fold))
     return layer_tiles, fold_tiles, max(_WORKING_BYTES // (per_problem + per_fold // len(layer_tiles)), 1)

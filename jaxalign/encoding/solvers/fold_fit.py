@@ -1,10 +1,10 @@
 """One layer on one fold, as a pure function: decompose, choose the penalty, predict, correlate."""
 
-import functools
 from typing import NamedTuple
 
 import jax
 
+from jaxalign.encoding.linear import Array, at_once, loop
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.solvers import inner_errors, penalty
 from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
@@ -15,56 +15,59 @@ from jaxalign.encoding.splits import Split
 
 class FoldFit(NamedTuple):
     outcome: Evaluation  # under "every", with a leading [alpha] axis
-    choice: jax.Array  # index into the alphas: [], or [target] if each has its own
-    alpha: jax.Array  # the same shape
-    error: jax.Array  # the same shape: the summed squared inner error at the choice
-    shared_errors: jax.Array  # [alpha]: those of all targets so far that share the penalty
+    choice: Array  # index into the alphas: [], or [target] if each has its own
+    alpha: Array  # the same shape
+    error: Array  # the same shape: the summed squared inner error at the choice
+    shared_errors: Array  # [alpha]: those of all targets so far that share the penalty
 
 
 def fit_fold(
-    features: jax.Array, split: Split, targets: TargetTiles, alphas: jax.Array, shared_errors: jax.Array, method: Method
+    features: Array, split: Split, targets: TargetTiles, alphas: Array, shared_errors: Array, method: Method
 ) -> FoldFit:
     """Fits [row, unit] features. `shared_errors`, [alpha], are those of other targets which share the penalty."""
     spectrum = fold_spectrum(features, split, method)
     weights = direction_weights(spectrum.values, alphas, method)
     tiles = targets._replace(summary=None)
 
-    def score(predicted: jax.Array, tile: TargetTiles) -> Evaluation:
+    def score(predicted: Array, tile: TargetTiles) -> Evaluation:
         return evaluate_tile(predicted, tile, split, method.predictions)
 
-    def score_own_penalties(tile_and_choice: tuple[TargetTiles, jax.Array]) -> Evaluation:
+    def score_own_penalties(tile_and_choice: tuple[TargetTiles, Array]) -> Evaluation:
         tile, choice = tile_and_choice
         return score(predict(spectrum, weights.astype(tile.train.dtype)[choice], tile.train), tile)
 
-    def score_one_penalty(own_weights: jax.Array) -> Evaluation:
+    def score_one_penalty(own_weights: Array) -> Evaluation:
         predict_tile = predictor(spectrum, own_weights, tiles.train)
-        return jax.tree.map(from_tiles, jax.lax.map(lambda tile: score(predict_tile(tile.train), tile), tiles))
+        return jax.tree.map(from_tiles, loop(lambda tile: score(predict_tile(tile.train), tile), tiles))
 
     if method.penalty == "per_target":
         choice, error = penalty.least(inner_errors.target_errors(spectrum, split, targets, alphas).swapaxes(0, 1))
-        outcome = jax.lax.map(score_own_penalties, (tiles, choice))
+        outcome = loop(score_own_penalties, (tiles, choice))
         outcome, choice, error = jax.tree.map(from_tiles, (outcome, choice, error))
     else:
         if method.penalty != "none":
-            shared_errors += inner_errors.shared_errors(spectrum, split, targets, alphas)
+            shared_errors = shared_errors + inner_errors.shared_errors(spectrum, split, targets, alphas)
         choice, error = penalty.least(shared_errors)
         every = method.penalty == "every"
-        outcome = jax.vmap(score_one_penalty)(weights) if every else score_one_penalty(weights[choice])
+        outcome = at_once(score_one_penalty, weights) if every else score_one_penalty(weights[choice])
     return FoldFit(outcome, choice, alphas[choice], error, shared_errors)
 
 
 def fit_folds(
-    features: jax.Array,
+    features: Array,
     splits: Split,
     targets: TargetTiles,
-    alphas: jax.Array,
-    shared_errors: jax.Array,
+    alphas: Array,
+    shared_errors: Array,
     method: Method,
 ) -> FoldFit:
     """`fit_fold` for [layer, row, unit] features, stacked folds, and [layer, fold, alpha] penalties and errors."""
-    over_folds = jax.vmap(functools.partial(fit_fold, method=method), in_axes=(None, 0, 0, 0, 0))
-    return jax.vmap(over_folds, in_axes=(0, None, None, 0, 0))(features, splits, targets, alphas, shared_errors)
+
+    def fit_layer(layer: Array, *by_fold: Array) -> FoldFit:
+        return at_once(lambda fold: fit_fold(layer, *fold, method), (splits, targets, *by_fold))
+
+    return at_once(lambda each: fit_layer(*each), (features, alphas, shared_errors))
 
 
-def prepare_folds(tiled: jax.Array, splits: Split, method: Method) -> TargetTiles:
-    return jax.vmap(lambda split: prepare_targets(tiled, split, method.standardize, method.penalty == "shared"))(splits)
+def prepare_folds(tiled: Array, splits: Split, method: Method) -> TargetTiles:
+    return at_once(lambda split: prepare_targets(tiled, split, method.standardize, method.penalty == "shared"), splits)

@@ -4,13 +4,12 @@ With hat matrix H, a model fitted without the rows B has the residuals (I - H)[B
 exact, the refitted intercept included, so the fold's one decomposition serves every inner fold.
 """
 
+import functools
 from collections.abc import Callable
 
-import jax
-import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxalign.encoding.linear import centre, einsum, solve_positive, unbatched_on_cpu
+from jaxalign.encoding.linear import Array, centre, column_dots, loop, masked, namespace, product, solve_positive
 from jaxalign.encoding.solvers.spectrum import Spectrum
 from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Split
@@ -20,17 +19,17 @@ _STRIPS = 5
 _LOWEST_STRIP = 32
 
 
-def shared_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: jax.Array) -> jax.Array:
+def shared_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: Array) -> Array:
     """[alpha]: squared error, summed over training rows and targets."""
     tiles = targets.train if targets.summary is None else targets.summary
-    return jax.lax.map(lambda tile: column_errors(spectrum, split, tile, alphas), tiles).sum(axis=(0, 2))
+    return loop(lambda tile: column_errors(spectrum, split, tile, alphas), tiles).sum(axis=(0, 2))
 
 
-def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: jax.Array) -> jax.Array:
+def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: Array) -> Array:
     """[tile, alpha, target]: squared error, summed over training rows."""
-    tiles, rows, width = targets.train.shape
+    xp, (tiles, rows, width) = namespace(spectrum), targets.train.shape
     if tiles * width <= 2 * rows or rows > 2 * len(spectrum.values):
-        return jax.lax.map(lambda tile: column_errors(spectrum, split, tile, alphas), targets.train)
+        return loop(lambda tile: column_errors(spectrum, split, tile, alphas), targets.train)
 
     # The error is a quadratic form in a target's responses, so with many targets it pays to build the forms first.
     forms = error_forms(spectrum, split, alphas, spectrum.train.dtype)
@@ -38,38 +37,41 @@ def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas
     height = max(-(-rows // _STRIPS), _LOWEST_STRIP)
     strips = {}
     for top in range(0, rows, height):
-        doubling = jnp.where(jnp.arange(rows - top) < height, 1, 2)[None, None]
+        doubling = xp.where(xp.arange(rows - top) < height, 1, 2)[None, None]
         strips[top] = (forms[:, top : top + height, top:] * doubling).astype(targets.train.dtype)
 
-    def for_tile(tile: jax.Array) -> jax.Array:
-        products = {top: einsum("asn,nt->ast", strip, tile[top:]) for top, strip in strips.items()}
-        return jnp.stack([(each * tile[None, top : top + height]).sum(axis=1) for top, each in products.items()]).sum(0)
+    def for_tile(tile: Array) -> Array:
+        products = {
+            top: product(strip.reshape(-1, rows - top), tile[top:]).reshape(len(strip), -1, width)
+            for top, strip in strips.items()
+        }
+        return xp.stack([(each * tile[None, top : top + height]).sum(axis=1) for top, each in products.items()]).sum(0)
 
-    return jax.lax.map(for_tile, targets.train)
+    return loop(for_tile, targets.train)
 
 
-def column_errors(spectrum: Spectrum, split: Split, responses: jax.Array, alphas: jax.Array) -> jax.Array:
+def column_errors(spectrum: Spectrum, split: Split, responses: Array, alphas: Array) -> Array:
     """[alpha, column]: squared error of centred [train, column] responses, summed over training rows."""
-    return _left_out(spectrum, split, responses, alphas, lambda residuals: jnp.square(residuals).sum(axis=0))
+    return _left_out(spectrum, split, responses, alphas, lambda residuals: column_dots(residuals, residuals))
 
 
-def error_forms(spectrum: Spectrum, split: Split, alphas: jax.Array, dtype: DTypeLike) -> jax.Array:
+def error_forms(spectrum: Spectrum, split: Split, alphas: Array, dtype: DTypeLike) -> Array:
     """[alpha, train, train]: matrices M such that y'My is the summed squared error of any training responses y."""
-    identity, _ = centre(jnp.eye(len(split.train), dtype=dtype), split.train >= 0)
-    return _left_out(spectrum, split, identity, alphas, lambda map_: einsum("in,im->nm", map_, map_)).astype(dtype)
+    identity, _ = centre(namespace(spectrum).eye(len(split.train), dtype=dtype), split.train >= 0)
+    return _left_out(spectrum, split, identity, alphas, lambda map_: product(map_.T, map_)).astype(dtype)
 
 
-def with_intercept(basis: jax.Array, valid: jax.Array) -> jax.Array:
+def with_intercept(basis: Array, valid: Array) -> Array:
     """In the primal, the intercept becomes one more direction, which is never penalised."""
-    ones = valid.astype(basis.dtype)
-    return jnp.column_stack([basis, ones / jnp.sqrt(jnp.maximum(ones.sum(), 1))])
+    xp, ones = namespace(basis, valid), valid.astype(basis.dtype)
+    return xp.column_stack([basis, ones / xp.sqrt(xp.maximum(ones.sum(), 1))])
 
 
 def _left_out(
-    spectrum: Spectrum, split: Split, responses: jax.Array, alphas: jax.Array, reduce: Callable[[jax.Array], jax.Array]
-) -> jax.Array:
+    spectrum: Spectrum, split: Split, responses: Array, alphas: Array, reduce: Callable[[Array], Array]
+) -> Array:
     """For each penalty, `reduce` of the left-out residuals of centred [train, column] responses, in any row order."""
-    values, basis, _ = spectrum
+    xp, (values, basis, _) = namespace(spectrum), spectrum
     dual = len(values) == len(basis)
     if dual and all(block.shape[1] == 1 for block in split.blocks):
         # Single rows in the dual involve no subtraction and no system to solve, so float64 would add nothing.
@@ -77,49 +79,35 @@ def _left_out(
     responses = responses.astype(basis.dtype)
     if not dual:
         basis = with_intercept(basis, split.train >= 0)
-    projected = einsum("nk,nt->kt", basis, responses)
+    projected = product(basis.T, responses)
     solvers = [_block_solver(basis, block, dual) for block in split.blocks]
 
-    def for_penalty(alpha: jax.Array) -> jax.Array:
+    def for_penalty(alpha: Array) -> Array:
         # In the dual, basis @ diag(weights) @ basis.T is I - H itself, free of cancellation. In the primal it is H.
-        weights = alpha / (values + alpha) if dual else jnp.append(1 / (values + alpha), 1)
-        product = einsum("nk,kt->nt", basis, weights[:, None] * projected)
-        residuals = product if dual else responses - product
-        return reduce(jnp.concatenate([solve(weights, residuals) for solve in solvers]))
+        weights = alpha / (values + alpha) if dual else xp.append(1 / (values + alpha), xp.ones_like(alpha))
+        smoothed = product(basis, weights[:, None] * projected)
+        residuals = smoothed if dual else responses - smoothed
+        return reduce(xp.concatenate([solve(weights, residuals) for solve in solvers]))
 
-    return jax.lax.map(for_penalty, alphas.astype(basis.dtype))
+    return loop(for_penalty, alphas.astype(basis.dtype))
 
 
-def _block_solver(basis: jax.Array, block: jax.Array, dual: bool) -> Callable[[jax.Array, jax.Array], jax.Array]:
+def _block_solver(basis: Array, block: Array, dual: bool) -> Callable[[Array, Array], Array]:
     """Turns [train, column] residuals into the left-out residuals of the groups in `block`, [group, member]."""
+    xp, present = namespace(basis), block >= 0
     size, directions = block.shape[1], basis.shape[1]
-    present = block >= 0
+    rows = masked(basis[block], present)
 
-    def members(array: jax.Array) -> jax.Array:
-        return jnp.where(present[..., None], array[block], 0)
+    def directly(weights: Array, residuals: Array) -> Array:
+        inner, identity = product(rows * weights[None, None], rows.mT), xp.eye(size, dtype=rows.dtype)[None]
+        systems = inner + xp.where(present[..., None], 0, identity) if dual else identity - inner
+        return residuals / systems if size == 1 else solve_positive(systems, residuals)
 
-    rows = members(basis)
-    large = not dual and 2 * size > directions
-    gram = einsum("gbk,gbl->gkl", rows, rows) if large else None
+    def by_woodbury(grams: Array, weights: Array, residuals: Array) -> Array:
+        """Trades a system as large as the group for one as large as the features."""
+        root = xp.sqrt(weights)[None, :, None]
+        systems = xp.eye(directions, dtype=rows.dtype)[None] - root * grams * root.mT
+        return residuals + product(rows, root * solve_positive(systems, root * product(rows.mT, residuals)))
 
-    def solve_small(rows: jax.Array, padding: jax.Array, weights: jax.Array, residuals: jax.Array) -> jax.Array:
-        product = einsum("bk,ck->bc", rows * weights[None], rows)
-        system = product + jnp.diag(padding) if dual else jnp.eye(size, dtype=product.dtype) - product
-        return residuals / system if size == 1 else solve_positive(system, residuals)
-
-    @unbatched_on_cpu
-    def solve_large(gram: jax.Array, weights: jax.Array, sides: jax.Array) -> jax.Array:
-        root = jnp.sqrt(weights)[:, None]
-        return root * solve_positive(jnp.eye(directions, dtype=gram.dtype) - root * gram * root.T, root * sides)
-
-    def solve(weights: jax.Array, residuals: jax.Array) -> jax.Array:
-        residuals = members(residuals)
-        if gram is None:
-            left_out = jax.vmap(solve_small, (0, 0, None, 0))(rows, ~present, weights, residuals)
-        else:
-            # Woodbury's identity trades a system as large as the group for one as large as the features.
-            correction = jax.vmap(solve_large, (0, None, 0))(gram, weights, einsum("gbk,gbt->gkt", rows, residuals))
-            left_out = residuals + einsum("gbk,gkt->gbt", rows, correction)
-        return left_out.reshape(-1, residuals.shape[-1])
-
-    return solve
+    solve = directly if dual or 2 * size <= directions else functools.partial(by_woodbury, product(rows.mT, rows))
+    return lambda weights, residuals: solve(weights, masked(residuals[block], present)).reshape(-1, residuals.shape[-1])

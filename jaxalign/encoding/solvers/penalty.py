@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import centre
+from jaxalign.encoding.linear import Array, centre, loop, namespace
 
 # Multiples of the features' summed variance. The best penalty is that sum times the ratio of noise to signal,
 # however many rows there are.
@@ -18,20 +16,22 @@ def default_grid(summed_variance: Any) -> Any:
     return summed_variance * np.array(RELATIVE_ALPHAS)
 
 
-def default_grids(features: jax.Array, trains: jax.Array, standardize: bool) -> jax.Array:
+def default_grids(features: Array, trains: Array, standardize: bool) -> Array:
     """[layer, fold, alpha], for [layer, row, unit] features and [fold, train] indices."""
+    xp = namespace(features, trains)
     if standardize:
-        return jnp.tile(default_grid(features.shape[2]), (len(features), len(trains), 1))
+        return xp.tile(default_grid(features.shape[2]), (len(features), len(trains), 1))
 
-    def for_fold(layer: jax.Array, train: jax.Array) -> jax.Array:
+    def for_fold(layer: Array, train: Array) -> Array:
         valid = train >= 0
-        variance = jnp.square(centre(layer[train], valid)[0]).sum() / jnp.maximum(valid.sum(), 1)
-        return default_grid(jnp.where(variance > 0, variance, 1))
+        variance = xp.square(centre(layer[train], valid)[0]).sum() / xp.maximum(valid.sum(), 1)
+        return default_grid(xp.where(variance > 0, variance, 1))
 
-    return jax.lax.map(lambda layer: jax.lax.map(lambda train: for_fold(layer, train), trains), features)
+    return loop(lambda layer: loop(lambda train: for_fold(layer, train), trains), features)
 
 
-def least(errors: jax.Array) -> tuple[jax.Array, jax.Array]:
+def least(errors: Array) -> tuple[Array, Array]:
     """The index and value of the least error along the first axis: the first of equals, and never a failed one."""
-    choice = jnp.argmin(jnp.where(jnp.isnan(errors), jnp.inf, errors), axis=0)
-    return choice, jnp.take_along_axis(errors, choice[None], axis=0)[0]
+    xp = namespace(errors)
+    choice = xp.argmin(xp.where(xp.isnan(errors), xp.inf, errors), axis=0)
+    return choice, xp.take_along_axis(errors, choice[None], axis=0)[0]

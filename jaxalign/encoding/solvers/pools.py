@@ -8,10 +8,9 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxalign.encoding.linear import jit
+from jaxalign.encoding.linear import Array, jit_on_device, loop
 from jaxalign.encoding.method import Method
-from jaxalign.encoding.responses import without_offsets
-from jaxalign.encoding.solvers.batched import choose_tiles, tiled_cohorts
+from jaxalign.encoding.solvers.batched import beside, choose_tiles, suits_host, tiled_cohorts
 from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
 from jaxalign.encoding.solvers.inner_errors import target_errors
 from jaxalign.encoding.solvers.problem import Problem
@@ -28,14 +27,13 @@ def solve(problem: Problem, features: np.ndarray, poolings: Sequence[np.ndarray]
     method = problem.method
     by_target = dataclasses.replace(problem, method=dataclasses.replace(method, penalty="per_target"))
     fits = [empty_fit(by_target, len(features)) for _ in poolings]
-    responses, offsets = without_offsets(np.asarray(problem.responses))
-    cohorts, tiled = zip(*tiled_cohorts(problem, responses), strict=True)
+    cohorts, tiled, offsets = tiled_cohorts(problem, suits_host(problem, features.shape))
 
     def fit_fold(layer: int, fold: int) -> None:
         splits, outcomes = [cohort.splits.take(fold) for cohort in cohorts], []
         with jax.enable_x64(method.float64):
             alphas = problem.penalties(features[layer, None], slice(fold, fold + 1))[0, 0]
-            own_features = jax.device_put(features[layer])
+            own_features = beside(tiled, features[layer])
             errors, rows = np.zeros((len(alphas), len(offsets))), np.zeros(len(offsets))
             for (columns, _), split, values in zip(cohorts, splits, tiled, strict=True):
                 found = jax.device_get(_every_penalty(own_features, split, values, alphas, method))
@@ -74,18 +72,16 @@ def _at_choice(choice: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.take_along_axis(values, np.broadcast_to(choice, (1, *values.shape[1:])), axis=0)[0]
 
 
-@functools.partial(jit, static_argnames="method")
+@functools.partial(jit_on_device, static_argnames="method")
 def _every_penalty(
-    features: jax.Array, split: Split, tiled: jax.Array, alphas: jax.Array, method: Method
-) -> tuple[jax.Array, Evaluation]:
+    features: Array, split: Split, tiled: Array, alphas: Array, method: Method
+) -> tuple[Array, Evaluation]:
     """Each target's summed inner error and its outcome, with a leading [alpha] axis."""
     spectrum, targets = fold_spectrum(features, split, method), prepare_targets(tiled, split, method.standardize)
 
-    def score(weights: jax.Array) -> Evaluation:
+    def score(weights: Array) -> Evaluation:
         predict = predictor(spectrum, weights, targets.train)
-        return jax.tree.map(
-            from_tiles, jax.lax.map(lambda tile: evaluate_tile(predict(tile.train), tile, split), targets)
-        )
+        return jax.tree.map(from_tiles, loop(lambda tile: evaluate_tile(predict(tile.train), tile, split), targets))
 
-    outcome = jax.lax.map(score, direction_weights(spectrum.values, alphas, method))
+    outcome = loop(score, direction_weights(spectrum.values, alphas, method))
     return from_tiles(target_errors(spectrum, split, targets, alphas)), outcome

@@ -8,13 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.linear import jit
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Gaps, Responses, gaps_of
 from jaxalign.encoding.solvers import penalty
 from jaxalign.encoding.splits import Fold, stack_padded
-
-_default_grids = jit(penalty.default_grids, static_argnames="standardize")
+from jaxalign.parallel import Kept
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +24,7 @@ class Problem:
     method: Method
     cells: np.ndarray | None = None  # [row] labels from 0, if `Fit.sums` is wanted
     only_folds: Sequence[int] | None = None
+    kept: Kept | None = None  # for what a solver makes of the responses, if other features are to follow
 
     @classmethod
     def checked(cls, rows: int, responses: Any, cv: Any, groups: Any, alphas: Any, method: Method) -> Self:
@@ -54,4 +53,4 @@ class Problem:
         given = np.zeros(1) if self.method.penalty == "none" else self.alphas
         if given is not None:
             return np.tile(given.astype(float), (len(features), len(trains), 1))
-        return np.asarray(_default_grids(features, trains, self.method.standardize), float)
+        return np.asarray(penalty.default_grids(np.asarray(features), trains, self.method.standardize), float)
