@@ -89,7 +89,7 @@ def documents(words: int, seed: int, sentences: int = 6) -> list[str]:
 def minimal_pairs(count: int) -> Iterator[tuple[str, str, str]]:
     """A paradigm, a text that the grammar can give and one that it cannot, `count` times for each paradigm.
 
-    They run from what a model learns first to what it learns last. Those of two sentences stop early, to be short.
+    The first two paradigms turn on neighbouring words. The others need the sentence before, and stop early to be short.
     """
     random = np.random.default_rng([0, 2])
     pick, words = functools.partial(_pick, random), list(KINDS.values())
@@ -102,5 +102,5 @@ def minimal_pairs(count: int) -> Iterator[tuple[str, str, str]]:
         start, first = f"The {role} {verb}", f"The {role} {verb} the {noun}."
         yield "word order", f"{start} the {adjective} {noun}.", f"{start} the {noun} {adjective}."
         yield "preposition", f"The {role} {pick(_VERBS[-2:])} the {noun}.", f"{start} about the {noun}."
-        yield "same character", f"{first} {use} it, the {role}", f"{first} {use} it, the {other_role}"
         yield "kind of thing", f"{first} {use} it", f"{first} {other_use} it"
+        yield "same character", f"{first} {use} it, the {role}", f"{first} {use} it, the {other_role}"

@@ -1,5 +1,7 @@
 """The published files' readers, and downloads from a server on loopback."""
 
+import dataclasses
+import hashlib
 import http.server
 import shutil
 import threading
@@ -10,8 +12,9 @@ import pandas as pd
 import pytest
 
 import jaxalign
-from jaxalign.datasets import published_readers
+from jaxalign.datasets import catalogue, published_readers
 from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.datasets.pairs import load_pairs, needs_download
 from jaxalign.scoring.design import prepare
 from tests.datasets import assemblies
 
@@ -158,3 +161,20 @@ def test_brainscores_folds_on_the_real_pereira_sentences(shared):
     benchmark = jaxalign.Benchmark.from_arrays(table["sentence"], table["response"], folds=table["story"])
     sizes = [len(train) for train, _ in prepare(benchmark, "brainscore").target_sets[0].folds]
     assert sizes == [213, 211, 213, 212, 224, 223, 223, 223, 223, 222]
+
+
+def test_blimp_is_fetched_once_and_checked(command, server, tmp_path, monkeypatch):
+    listed = catalogue.STIMULI["blimp"]
+    assert len({file.sha256 for file in listed.files}) == 67
+    content = b'{"sentence_good": "It is.", "sentence_bad": "It are.", "UID": "be", "linguistics_term": "agreement"}\n'
+    server.folder.mkdir()
+    (server.folder / listed.files[0].name).write_bytes(content)
+    assert "wrong checksum" in command("fetch", "--benchmark=blimp").stderr
+
+    file = dataclasses.replace(listed.files[0], sha256=hashlib.sha256(content).hexdigest())
+    monkeypatch.setitem(catalogue.STIMULI, "blimp", dataclasses.replace(listed, files=(file,)))
+    assert needs_download("blimp")
+    assert command("fetch", "--benchmark=blimp").stdout == f"blimp: {tmp_path / 'data' / 'blimp'}\n"
+    pairs = load_pairs("BLiMP")
+    assert (pairs.bad, pairs.phenomena, server.requests) == (["It are."], ["agreement"], 2)
+    assert "Warstadt" in pairs.citation and not needs_download("blimp")

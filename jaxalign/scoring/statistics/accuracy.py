@@ -5,13 +5,14 @@ import scipy.special
 
 from jaxalign.scoring.statistics.estimates import LEVEL, Estimate
 
+_Z = scipy.special.ndtri((1 + LEVEL) / 2)
 _DRAWS = 4000
 _MOST_LOTS = 500  # pairs are drawn in this many random lots, so that the cost does not grow with their number
 
 
 def wilson_interval(accuracy: np.ndarray, count: np.ndarray) -> np.ndarray:
     """[2, ...]. Unlike a bootstrap, it keeps a width where every pair is right."""
-    prior = scipy.special.ndtri((1 + LEVEL) / 2) ** 2 / count
+    prior = _Z**2 / count
     reach = np.sqrt(prior * accuracy * (1 - accuracy) + prior**2 / 4)
     return np.clip((accuracy + prior / 2 + np.stack([-reach, reach])) / (1 + prior), 0, 1)
 
@@ -37,10 +38,14 @@ def mean_accuracy(right: np.ndarray, paradigm_of_pair: np.ndarray) -> Estimate:
 
 
 def overall_interval(estimate: Estimate, counts: np.ndarray) -> np.ndarray:
-    """[2], for paradigms with these `counts` of pairs. It is never narrower than Wilson's for the pairs alone."""
-    low, high = wilson_interval(np.array(estimate.value), len(counts) ** 2 / (1 / counts).sum())
-    drawn_low, drawn_high = estimate.bounds() if len(counts) > 1 else (low, high)
-    return np.clip([min(low, drawn_low), max(high, drawn_high)], 0, 1)
+    """[2], for paradigms with these `counts` of pairs.
+
+    It is Wilson's, for as many independent pairs as would give the draws' spread, so that it leans away from 0 and 1.
+    """
+    value, count, reach = estimate.value, len(counts) ** 2 / (1 / counts).sum(), np.ptp(estimate.bounds()) / 2
+    if len(counts) > 1 and reach > 0:
+        count = min(count, value * (1 - value) * (_Z / reach) ** 2)
+    return wilson_interval(np.array(value), count)
 
 
 def _weights(random: np.random.Generator, count: int) -> np.ndarray:
