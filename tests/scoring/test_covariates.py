@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import jaxalign
 from jaxalign.scoring.design import prepare
 from jaxalign.scoring.identity import panel_key
 from jaxalign.scoring.record import describe_data
-from tests import oracles
 
 COLUMNS = {"text_column": "word", "context_column": "sentence", "order_column": "place", "subject_column": "subject"}
 WORDS, SUBJECTS = 240, 3
@@ -38,24 +39,24 @@ def less(values, baseline):
 def test_each_subject_has_their_own_covariates_in_the_baseline_and_the_partial_r(study):
     features, trials = study
     benchmark = load(trials, covariates="voltage,frequency", exclude="bad")
-    result = jaxalign.score(
-        np.tile(features, (SUBJECTS, 1)), benchmark, jaxalign.Protocol(resamples=125), progress=False
-    )
+    protocol = jaxalign.Protocol(resamples=125, alphas=(100.0,), ceiling=False)
+    result = jaxalign.score(np.tile(features, (SUBJECTS, 1)), benchmark, protocol, progress=False)
     (target_set,) = prepare(benchmark).target_sets
     for subject, own in trials.groupby("subject"):
-        kept, groups = ~own["bad"].to_numpy(), own["sentence"].to_numpy()
-        baseline, y = own[["frequency", "voltage"]].to_numpy(), own[["y"]].to_numpy()
-        alone, partial = [], []
+        baseline, y, kept = own[["frequency", "voltage"]].to_numpy(), own["y"].to_numpy(), ~own["bad"].to_numpy()
+        alone, partial, left = [], [], np.full(WORDS, np.nan)
+        left[kept] = less(y[kept], baseline[kept])
         for fold in target_set.folds:
             train, test = (target_set.rows[side][kept[target_set.rows[side]]] for side in fold)
-            x, left = features.copy(), y.copy()
-            left[kept] = less(y[kept], baseline[kept])
-            x[test], left[test] = less(x[test], baseline[test]), less(y[test], baseline[test])
-            partial.append(oracles.ridge_fold(x, left, train, test, groups, oracles.default_alphas(12))[0])
-            alone.append(oracles.ridge_fold(baseline, y, train, test, groups, oracles.default_alphas(2))[0])
-        # The oracle scales its units over this subject's rows, and jaxalign over everybody's.
-        assert result.gain_by_subject[0, subject] == pytest.approx(np.mean(partial), abs=3e-3)
-        assert result.by_subject[-1, subject] == pytest.approx(np.mean(alone), abs=1e-3)
+            ridge = make_pipeline(StandardScaler(), Ridge(100)).fit(features[train], left[train])
+            predicted = less(ridge.predict(features[test]), baseline[test])
+            partial.append(np.corrcoef(predicted, less(y[test], baseline[test]))[0, 1])
+            predicted = LinearRegression().fit(baseline[train], y[train]).predict(baseline[test])
+            alone.append(np.corrcoef(predicted, y[test])[0, 1])
+        assert result.gain_by_subject[0, subject] == pytest.approx(np.mean(partial), abs=1e-4)
+        assert result.by_subject[-1, subject] == pytest.approx(np.mean(alone), abs=1e-4)
+    assert np.median(result.draws[-1]) == pytest.approx(result.r[-1], abs=0.02)
+    assert np.median(result.gain_draws[0]) == pytest.approx(result.gain[0], abs=0.02)
     gain = result.gain_frame().iloc[0]
     assert gain["baseline"] == "frequency + voltage" and gain["gain_low"] < gain["gain"] < gain["gain_high"]
 

@@ -8,12 +8,11 @@ could be worked out from the others, and wide layers would be fitted with far to
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxalign.encoding.nan_statistics import mean_present, median_present
+from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
 from jaxalign.progress import Progress
@@ -60,63 +59,6 @@ class BeyondBaseline:
 
     def _if_free(self, fit: FoldScores) -> FoldScores:
         return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
-
-
-@dataclasses.dataclass(frozen=True)
-class BeyondOwnBaselines:
-    """As `BeyondBaseline`, where covariates vary by trial: each part is the targets that share a baseline."""
-
-    parts: Sequence[BeyondBaseline]
-    places: Sequence[np.ndarray]  # of each part's targets in the whole set
-
-    @property
-    def widening(self) -> np.ndarray:
-        return side_by_side([part.widening for part in self.parts], self.places)
-
-    @property
-    def tested_responses(self) -> Responses:
-        return side_by_side([np.asarray(part.tested_responses) for part in self.parts], self.places)
-
-    def fit(
-        self, features: np.ndarray, layers: Choices, fitting: Fitting, progress: Progress, regions: np.ndarray | None
-    ) -> FoldScores:
-        fits = []
-        for part, own in zip(self.parts, self.places, strict=True):
-            chosen = Choices(layers.overall, None if layers.regional is None else layers.regional[:, own])
-            fits.append(part.fit(features, chosen, fitting, False, None if regions is None else regions[own]))
-        return joined(fits, self.places)
-
-
-def side_by_side(parts: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> np.ndarray:
-    """[..., target], from the values of some targets at a time."""
-    return np.concatenate(parts, axis=-1)[..., np.argsort(np.concatenate(places))]
-
-
-def joined(parts: Sequence[FoldScores], places: Sequence[np.ndarray]) -> FoldScores:
-    """One score from those of targets that were fitted apart, on the same folds."""
-    r = side_by_side([part.r for part in parts], places)
-    sums = side_by_side([part.sums for part in parts], places) if parts[0].sums.size else parts[0].sums
-    alphas, errors = [part.alpha for part in parts], [part.inner_error for part in parts]
-    if alphas[0].ndim == 2:  # regional
-        return FoldScores(r, side_by_side(alphas, places), side_by_side(errors, places), sums, parts[0].fold_cells)
-    regional = joined([part.regional for part in parts if part.regional], places) if parts[0].regional else None
-    alpha, error = median_present(np.transpose(alphas)), mean_present(np.array(errors), axis=0)
-    return FoldScores(r, alpha, error, sums, parts[0].fold_cells, regional)
-
-
-def beyond_own_baselines(
-    baselines: Iterable[tuple[np.ndarray, np.ndarray]], responses: Responses, target_set: TargetSet
-) -> BeyondOwnBaselines:
-    """`baselines` has the places of some targets in the set, and their [row, column] baseline."""
-    parts, places = [], []
-    for own, baseline in baselines:
-        values = np.asarray(take(responses, np.arange(len(responses)), own))
-        part = beyond_baseline(baseline, values, dataclasses.replace(target_set, targets=target_set.targets[own]))
-        # Where these targets have no response they have no covariates either, so such rows must not shape the others.
-        fold_of_row = np.where(np.isnan(values).all(axis=1), -1, part.fold_of_row)
-        parts.append(dataclasses.replace(part, fold_of_row=fold_of_row))
-        places.append(own)
-    return BeyondOwnBaselines(parts, places)
 
 
 def beyond_baseline(baseline: np.ndarray, responses: Responses, target_set: TargetSet) -> BeyondBaseline:

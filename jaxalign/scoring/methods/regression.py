@@ -2,26 +2,20 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
 
-from jaxalign.encoding.responses import Responses, take
+from jaxalign.encoding.responses import Responses
 from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.features import ModelFeatures
 from jaxalign.scoring.fitting import Choices, FoldScores, best_by_fold, choose_by_fold, fit_layers
-from jaxalign.scoring.folds.target_sets import TargetSet
+from jaxalign.scoring.methods.by_trial import BeyondOwnBaselines, fit_own_baselines
 from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted, baseline_label, layer_label
-from jaxalign.scoring.methods.gains import (
-    BeyondBaseline,
-    BeyondOwnBaselines,
-    beyond_baseline,
-    beyond_own_baselines,
-    joined,
-)
+from jaxalign.scoring.methods.gains import BeyondBaseline, beyond_baseline
 from jaxalign.scoring.result import Gain, Label
 from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.bootstrap import bootstrap
@@ -107,9 +101,18 @@ def _fit_baselines(
     with progress_bar("Fitting the baselines", len(design.target_sets), None, progress) as bar:
         for index, target_set in enumerate(design.target_sets):
             responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
-            own = done[index] or [
-                _fit_baseline(columns, responses, target_set, design, regions) for columns in design.baselines.values()
-            ]
+            if design.varies_by_trial:
+                own = [
+                    fit_own_baselines(
+                        design.baselines[design.strongest_baseline], target_set, design, regions is not None
+                    )
+                ]
+            else:
+                at_rows = (design.features_at(each[None], target_set.rows) for each in design.baselines.values())
+                own = done[index] or [
+                    fit_layers(each, responses, target_set, design.fitting, False, regions=regions)[0]
+                    for each in at_rows
+                ]
             for name, fit in zip(design.baselines, own, strict=True):
                 fits[baseline_label(name)].append(fit)
             if with_control:
@@ -120,27 +123,6 @@ def _fit_baselines(
                 )
             bar.update()
     return _with_draws(fits, map(design.responses_of, design.target_sets), design), notes
-
-
-def _fit_baseline(
-    columns: np.ndarray, responses: Responses, target_set: TargetSet, design: Design, regions: np.ndarray | None
-) -> FoldScores:
-    if not design.varies_by_trial:
-        at_rows = design.features_at(columns[None], target_set.rows)
-        return fit_layers(at_rows, responses, target_set, design.fitting, False, regions=regions)[0]
-    fits, places = [], []
-    for own, baseline in _with_trials(columns, target_set, design):
-        values, own_regions = take(responses, np.arange(len(responses)), own), None if regions is None else regions[own]
-        fits += fit_layers(baseline[None], values, target_set, design.fitting, False, regions=own_regions)
-        places.append(own)
-    return joined(fits, places)
-
-
-def _with_trials(columns: np.ndarray, target_set: TargetSet, design: Design) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The places of targets that share their covariates, and [row, column]: those beside the [stimulus] `columns`."""
-    shared = design.features_at(columns[None], target_set.rows)[0]
-    for own, covariates in baselines.by_trial(design.benchmark, target_set):
-        yield own, np.column_stack([shared, covariates])
 
 
 def _with_draws(fits: dict[Key, list[FoldScores]], responses: Iterable[Responses], design: Design) -> dict[Key, Fitted]:
@@ -169,10 +151,7 @@ def _fit_gains(
 def _beyond_the_baseline(design: Design) -> list[BeyondBaseline | BeyondOwnBaselines]:
     columns = design.bent_baseline
     if design.varies_by_trial:
-        return [
-            beyond_own_baselines(_with_trials(columns, each, design), design.responses_of(each), each)
-            for each in design.target_sets
-        ]
+        return [BeyondOwnBaselines.of(columns, each, design) for each in design.target_sets]
     return [
         beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each)
         for each in design.target_sets
