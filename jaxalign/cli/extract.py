@@ -15,6 +15,7 @@ def run(values: Flags) -> None:
     layers = shared.layers(values)
     rows = benchmarks.read_rows(values.input, **shared.options(values, *shared.TEXT_COLUMNS), words=False)
     out = benchmarks.check_output(values.out, values.input)
-    options = shared.options(values, "bos", "pooling", "final_norm", "context", "stride", "cache", "progress")
+    settings = "bos", "pooling", "final_norm", "context", "stride", "precision", "cache", "progress"
+    options = shared.options(values, *settings)
     benchmarks.write_features(jaxalign.load_model(values.model), rows, out, layers, **options)
     print(f"Wrote the features of {len(rows.texts):,} rows to {out}")

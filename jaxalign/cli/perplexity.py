@@ -13,6 +13,7 @@ def define(values: Flags) -> None:
     values.add_integer("max_tokens", "Score only this many tokens from the start.")
     values.add_switch("json", "Print JSON.", default=False)
     shared.define_window(values)
+    shared.define_precision(values)
     shared.define_progress(values)
 
 
@@ -20,7 +21,7 @@ def run(values: Flags) -> None:
     from jaxalign.readout.wikitext import load_text  # NumPy and more, which --help should not wait for
 
     text = load_text(values.input, values.wikitext_rows)
-    options = shared.options(values, "context", "stride", "max_tokens", "progress")
+    options = shared.options(values, "context", "stride", "max_tokens", "precision", "progress")
     fit = jaxalign.text_likelihood(jaxalign.load_model(values.model), text, **options)
     if values.json:
         figures = {"measure": fit.label, "perplexity": fit.perplexity, "bits_per_byte": fit.bits_per_byte}

@@ -33,6 +33,11 @@ def define_window(values: Flags) -> None:
     values.add_integer("stride", "How far the window slides. Default: half the context.")
 
 
+def define_precision(values: Flags) -> None:
+    meaning = "Of the model's products. bfloat16 is quicker and less exact."
+    values.add_choice("precision", meaning, ["float32", "bfloat16"], default="float32")
+
+
 def define_text_columns(values: Flags) -> None:
     for name, meaning in TEXT_COLUMNS.items():
         values.add_string(name, meaning)
@@ -78,4 +83,5 @@ def define_file_to_file(values: Flags, input_help: str) -> None:
     define_text_columns(values)
     refuse_unless(values, "out", lambda out: out.lower().endswith((".npz", ".csv")), "must end in .npz or .csv")
     define_window(values)
+    define_precision(values)
     define_progress(values)

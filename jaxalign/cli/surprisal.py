@@ -16,7 +16,8 @@ def run(values: Flags) -> None:
     shared.check_exists(values, "input")
     rows = benchmarks.read_rows(values.input, **shared.options(values, *shared.TEXT_COLUMNS), words=True)
     out = benchmarks.check_output(values.out, values.input)
-    options = shared.options(values, "bos", "boundary_correction", "joining", "context", "stride", "progress")
+    settings = "bos", "boundary_correction", "joining", "context", "stride", "precision", "progress"
+    options = shared.options(values, *settings)
     benchmarks.write_surprisal(jaxalign.load_model(values.model), rows, out, **options)
     alone = "" if rows.groups else ", each read alone since there is no --context_column,"
     print(f"Wrote the surprisal of {len(rows.frame):,} rows{alone} to {out}")

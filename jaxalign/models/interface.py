@@ -13,6 +13,8 @@ from jaxalign.models.tokenizer import Tokenizer
 # For models that state no limit or a vast one: attention's memory grows with the square of the window.
 LONGEST_CONTEXT = 4096
 
+Arrays = Sequence[jax.Array | np.ndarray]
+
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
@@ -58,11 +60,16 @@ class LanguageModel(Protocol):
     def fingerprint(self) -> str:
         """A hash of the weights and of every setting that changes what they compute."""
 
-    def states(self, batch: Batch, layers: Sequence[int], final_norm: bool) -> Sequence[jax.Array | np.ndarray]:
+    def states(self, batch: Batch, layers: Sequence[int], final_norm: bool) -> Arrays:
         """For each of `layers`, the hidden states at the picks, [pick, unit]."""
 
-    def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> jax.Array | np.ndarray:
-        """[2, pick]: the natural log of the probability of each pick's target, and of any token in `token_set`.
+    def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> Arrays:
+        """Two of [pick]: the natural log of the probability of each pick's target, and of any token in `token_set`.
 
         The second is minus infinity, and costs nothing, if the set is empty.
         """
+
+    def states_and_log_probabilities(
+        self, batch: Batch, layers: Sequence[int], final_norm: bool, targets: np.ndarray, token_set: Sequence[int]
+    ) -> Arrays:
+        """The arrays of `states`, and then those of `log_probabilities`, for a batch that does not branch."""

@@ -60,7 +60,7 @@ class TorchModel:
             raise InputError(f"{self.name} does not have {self.depth + 1} hidden states of {self.width} units each")
         return [hidden[layer][:, : batch.tokens.shape[1]].flatten(0, 1)[batch.picks].cpu().numpy() for layer in layers]
 
-    def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> np.ndarray:
+    def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> list[np.ndarray]:
         if not self.predicts:
             raise no_output_layer(self.name)
 
@@ -74,7 +74,12 @@ class TorchModel:
             raise InputError(f"{self.name} has an output layer that jaxalign cannot read probabilities from")
         scores = logits[0].log_softmax(-1)
         of_target = scores[np.arange(len(targets)), targets]
-        return np.stack([of_target.cpu().numpy(), scores[:, list(token_set)].logsumexp(-1).cpu().numpy()])
+        return [of_target.cpu().numpy(), scores[:, list(token_set)].logsumexp(-1).cpu().numpy()]
+
+    def states_and_log_probabilities(
+        self, batch: Batch, layers: Sequence[int], final_norm: bool, targets: np.ndarray, token_set: Sequence[int]
+    ) -> list[np.ndarray]:
+        return self.states(batch, layers, final_norm) + self.log_probabilities(batch, targets, token_set)
 
     def _call(self, module: Any, batch: Batch, **options: Any) -> Any:
         torch = import_torch(self.name)

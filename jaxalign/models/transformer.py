@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxalign.models.architecture import ACTIVATIONS, Architecture
 from jaxalign.models.dropout import Dropout
 from jaxalign.models.kernels import attend_with
-from jaxalign.models.precision import precision_of
+from jaxalign.models.precision import precision_of, rounded_product
 from jaxalign.models.rotary import rotate
 
 Params = dict[str, Any]
@@ -25,9 +25,12 @@ class _Part(nn.Module):
     architecture: Architecture
     dtype: Any = jnp.float32  # of the products, whatever the parameters' type; norms and the stream are float32
     kernel: str = "plain"  # of attention
+    rounds: bool = False  # a float32 part rounds the inputs of its larger products to bfloat16, and nothing else
 
-    def dense(self, features: int, name: str, inputs: jax.Array, bias: bool = True) -> jax.Array:
-        layer = nn.Dense(features, bias, self.dtype, precision=precision_of(self.dtype), kernel_init=_normal, name=name)
+    def dense(self, features: int, name: str, inputs: jax.Array, bias: bool = True, exact: bool = False) -> jax.Array:
+        rounds = self.rounds and not exact
+        options: Any = {"dot_general": rounded_product} if rounds else {"precision": precision_of(self.dtype)}
+        layer = nn.Dense(features, bias, self.dtype, kernel_init=_normal, name=name, **options)
         # Given more than two axes, XLA's CPU compiler transposes every gradient in a slow loop.
         return layer(inputs.reshape(-1, inputs.shape[-1])).reshape(*inputs.shape[:-1], features)
 
@@ -76,7 +79,8 @@ class Attention(_Part):
         key_heads = shape.key_heads or shape.heads
 
         def branch(inputs: jax.Array) -> jax.Array:
-            projected = self.dense(sum(shape.attention_widths), "input", inputs, shape.attention_bias)
+            # The softmax would magnify the rounding of queries and keys.
+            projected = self.dense(sum(shape.attention_widths), "input", inputs, shape.attention_bias, exact=True)
             by_head = projected.reshape(*inputs.shape[:2], -1, shape.units_in_head)
             queries, keys, values = jnp.split(by_head, [shape.heads, shape.heads + key_heads], axis=2)
             if shape.norms_heads:

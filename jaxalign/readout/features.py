@@ -1,6 +1,6 @@
 """Hidden states for rows of text."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
 import jax
 import numpy as np
@@ -33,6 +33,7 @@ def extract(
     bos: bool = True,
     joining: str | None = None,
     closing_token: bool = True,
+    precision: str = "float32",
     cache: bool = False,
     progress: Progress = True,
 ) -> np.ndarray:
@@ -53,6 +54,7 @@ def extract(
         joining: "written" for spaces where a writer puts them, "space" for one between all rows, or the "separate"
             and "brainscore" tokenisations of the published protocols. Default: "written", or "space" without `bos`.
         closing_token: whether a masked model's input ends in its separator, as it did in training.
+        precision: of the model's products. "bfloat16" is quicker and less exact.
         cache: keep the result on disk, and reuse it for the same weights, tokens and settings.
         progress: show the time left on standard error.
 
@@ -64,10 +66,26 @@ def extract(
     >>> jaxalign.extract(model, sentences, layers=[-1], pooling="mean").shape
     (1, 2, 24)
     """
+    model = as_model(model, precision)
+    chosen = choose_layers(model, layers)
+    windows = feature_windows(model, texts, groups, pooling, context, stride, bos, joining, closing_token)
+    return FeatureReader(model, windows, chosen, final_norm).read(cache, progress)
+
+
+def feature_windows(
+    model: LanguageModel,
+    texts: Iterable[str],
+    groups: Iterable[Hashable] | None,
+    pooling: str,
+    context: int | None,
+    stride: int | None,
+    bos: bool,
+    joining: str | None,
+    closing_token: bool,
+) -> list[Window]:
+    """What the model is run on for `extract`. A read's slot is its row."""
     if pooling not in POOLINGS:
         raise unknown("pooling", pooling, POOLINGS)
-    model = as_model(model)
-    chosen = choose_layers(model, layers)
     context, stride = choose_window(model, context, stride)
     if joining == "brainscore" and pooling != "last":
         raise InputError("Brain-Score's tokenisation defines only a row's last token, so it cannot be pooled")
@@ -82,16 +100,7 @@ def extract(
             windows += causal_windows(ids, reads + len(opening), rows, context, stride, pinned=len(opening))
         else:
             windows += row_windows(passage.ids, reads, rows, context, (opening, closing if closing_token else []))
-
-    def compute() -> np.ndarray:
-        return _pooled_states(model, windows, chosen, final_norm, progress)
-
-    if not cache:
-        return compute()
-    # The windows are all that the model sees, so they stand for the tokenizer, the text and the other settings.
-    inputs = (array for window in windows for array in (window.ids, window.reads, window.slots))
-    key = digest(jaxalign.__version__, jax.default_backend(), model.fingerprint, chosen, bool(final_norm), *inputs)
-    return cached("features", key, compute)
+    return windows
 
 
 def choose_layers(model: LanguageModel, layers: Iterable[int] | None) -> list[int]:
@@ -105,18 +114,41 @@ def choose_layers(model: LanguageModel, layers: Iterable[int] | None) -> list[in
     return chosen
 
 
-def _pooled_states(
-    model: LanguageModel, windows: Sequence[Window], layers: list[int], final_norm: bool, progress: Progress
-) -> np.ndarray:
-    reads_per_row = np.bincount(np.concatenate([window.slots for window in windows]))
-    features = np.zeros((len(layers), len(reads_per_row), model.width), np.float32)
-    for rows, states in run_windows(model, windows, lambda batch, _: model.states(batch, layers, final_norm), progress):
+class FeatureReader:
+    """Pools the states of windows into rows. A pass that is made for something else may take some of the windows."""
+
+    def __init__(self, model: LanguageModel, windows: list[Window], layers: list[int], final_norm: bool) -> None:
+        self.model, self.windows, self.layers, self.final_norm = model, windows, layers, bool(final_norm)
+        self.unread = windows
+        self._reads_per_row = np.bincount(np.concatenate([window.slots for window in windows]))
+        self._features = np.zeros((len(layers), len(self._reads_per_row), model.width), np.float32)
+
+    def add(self, rows: np.ndarray, states: np.ndarray) -> None:
+        """Takes [layer, read, unit] states, in which a row's reads in one window are next to each other."""
         if not np.isfinite(states).all():
-            raise InputError(f"{model.name} gives non-finite features: its weights are damaged or training diverged")
-        if len(rows) == reads_per_row[rows].sum():  # one read a row
-            features[:, rows] = states
-            continue
+            fault = "its weights are damaged or training diverged"
+            raise InputError(f"{self.model.name} gives non-finite features: {fault}")
+        if len(rows) == self._reads_per_row[rows].sum():  # one read a row
+            self._features[:, rows] = states
+            return
         firsts = np.flatnonzero(np.diff(rows, prepend=-1))
         for row, total in zip(rows[firsts], np.add.reduceat(states, firsts, axis=1).swapaxes(0, 1), strict=True):
-            features[:, row] += total / reads_per_row[row]
-    return features
+            self._features[:, row] += total / self._reads_per_row[row]
+
+    def read(self, cache: bool, progress: Progress) -> np.ndarray:
+        """[layer, row, unit], from the cache or by running the unread windows."""
+        model, layers, final_norm = self.model, self.layers, self.final_norm
+
+        def compute() -> np.ndarray:
+            passes = run_windows(model, self.unread, lambda batch, _: model.states(batch, layers, final_norm), progress)
+            for rows, states in passes:
+                self.add(rows, np.stack(states))
+            self.unread = []
+            return self._features
+
+        if not cache:
+            return compute()
+        # The windows are all that the model sees, so they stand for the tokenizer, the text and the other settings.
+        inputs = (array for window in self.windows for array in (window.ids, window.reads, window.slots))
+        key = digest(jaxalign.__version__, jax.default_backend(), model.fingerprint, layers, final_norm, *inputs)
+        return cached("features", key, compute)

@@ -96,8 +96,10 @@ def _assemble(layout: _Layout, pad_picks: bool) -> tuple[Batch, np.ndarray]:
 
 def run_windows(
     model: LanguageModel, windows: Sequence[Window], compute: Callable[[Batch, np.ndarray], Any], progress: Progress
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Calls `compute(batch, slots)`, which gives [kind, pick, ...], and yields the slots and results of real reads."""
+) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    """Calls `compute(batch, slots)` for arrays of [pick, ...], and yields the slots and results of real reads."""
+    if not windows:
+        return
     batch_tokens = _CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_TOKENS
     layouts = (_packed if model.packs else _padded)(windows, batch_tokens)
 
@@ -112,5 +114,5 @@ def run_windows(
         while following:
             size, slots, results = following
             following = next(launched, None)  # it runs on the device while these results are copied back
-            yield slots, np.stack(jax.device_get(results))[:, : len(slots)]
+            yield slots, [result[: len(slots)] for result in jax.device_get(results)]
             bar.update(size)

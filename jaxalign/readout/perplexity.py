@@ -49,6 +49,7 @@ def perplexity(
     stride: int | None = None,
     *,
     max_tokens: int | None = None,
+    precision: str = "float32",
     progress: Progress = True,
 ) -> float:
     """How well a model predicts a text: exp of the mean loss per token. For a masked model, a pseudo-perplexity.
@@ -59,6 +60,7 @@ def perplexity(
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far the window slides. Default: half the context, or all of it for a masked model.
         max_tokens: score only this many tokens from the start.
+        precision: of the model's products. "bfloat16" is quicker and less exact.
         progress: show the time left on standard error.
 
     A model that has learnt nothing scores about the size of its vocabulary, which here is 330:
@@ -68,7 +70,8 @@ def perplexity(
     >>> round(jaxalign.perplexity(untrained, "The boats turned home."), -1)
     330.0
     """
-    return text_likelihood(model, text, context, stride, max_tokens=max_tokens, progress=progress).perplexity
+    fit = text_likelihood(model, text, context, stride, max_tokens=max_tokens, precision=precision, progress=progress)
+    return fit.perplexity
 
 
 def text_likelihood(
@@ -78,6 +81,7 @@ def text_likelihood(
     stride: int | None = None,
     *,
     max_tokens: int | None = None,
+    precision: str = "float32",
     progress: Progress = True,
 ) -> Likelihood:
     """Scores each token of `text`, or of its first `max_tokens`, exactly once.
@@ -88,6 +92,7 @@ def text_likelihood(
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far the window slides. Default: half the context, or all of it for a masked model.
         max_tokens: score only this many tokens from the start.
+        precision: of the model's products. "bfloat16" is quicker and less exact.
         progress: show the time left on standard error.
 
     Returns:
@@ -103,7 +108,7 @@ def text_likelihood(
     if max_tokens is not None and max_tokens < 2:
         raise InputError(f"max_tokens must be at least 2, not {max_tokens}")
     check_length(len(text))
-    model = as_model(model)
+    model = as_model(model, precision)
     if stride is None and not model.causal:
         stride = context or model.context
     context, stride = choose_window(model, context, stride)

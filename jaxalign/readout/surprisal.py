@@ -8,6 +8,7 @@ from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.named import ModelOrName, as_model
 from jaxalign.progress import Progress
+from jaxalign.readout.features import FeatureReader
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.tokens import JoinedPassage, tokenize_joined
 from jaxalign.readout.windows import Window, causal_windows, choose_window, start_tokens
@@ -23,6 +24,7 @@ def surprisal(
     joining: str = "written",
     context: int | None = None,
     stride: int | None = None,
+    precision: str = "float32",
     progress: Progress = True,
 ) -> np.ndarray:
     """How unexpected each word is after those before it: bits, [row].
@@ -38,6 +40,7 @@ def surprisal(
         joining: "written" for spaces where a writer puts them, or "space" for one between all rows.
         context: the most tokens in one pass. Default: the model's limit.
         stride: how far the window slides over a longer text. Default: half the context.
+        precision: of the model's products. "bfloat16" is quicker and less exact.
         progress: show the time left on standard error.
 
     >>> import jaxalign
@@ -46,12 +49,33 @@ def surprisal(
     >>> bits.shape, bool((bits > 0).all())
     ((4,), True)
     """
-    model = as_model(model)
+    model = as_model(model, precision)
+    return word_bits(model, words, groups, bos, boundary_correction, joining, context, stride, progress)
+
+
+def word_bits(
+    model: LanguageModel,
+    words: Iterable[str],
+    groups: Iterable[Hashable] | None,
+    bos: bool,
+    boundary_correction: bool,
+    joining: str,
+    context: int | None,
+    stride: int | None,
+    progress: Progress,
+    *,
+    reopen: bool = False,
+    reader: FeatureReader | None = None,
+) -> np.ndarray:
+    """`surprisal`, whose passes also serve a `reader` of features wherever their windows agree.
+
+    With `reopen` each window opens with the start token, as those of features do, even if the tokenizer adds none.
+    """
     if not model.causal:
         raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")
     context, stride = choose_window(model, context, stride)
     opening = start_tokens(model) if bos else []
-    pinned = len(model.tokenizer.frame[0]) if bos else 0
+    pinned = len(opening) if reopen or model.tokenizer.frame[0] else 0
     passages = tokenize_joined(model.tokenizer, words, groups, joining)
 
     # Slot t of a passage holds the prediction of its token t. One more slot holds what follows the last token.
@@ -64,7 +88,7 @@ def surprisal(
         slots = offset + reads + 1 - len(opening)
         windows += causal_windows(ids, reads, slots, context, stride, pinned=pinned, predicting=True)
     boundaries = _word_boundaries(model) if boundary_correction else []
-    of_token, of_boundary = log_probabilities(model, windows, targets, boundaries, progress)
+    of_token, of_boundary = log_probabilities(model, windows, targets, boundaries, progress, reader)
 
     spaced = set(boundaries)
     unspaced_start = _log_unspaced_start(model, opening) if bos and boundary_correction else np.nan

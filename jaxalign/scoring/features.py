@@ -18,17 +18,21 @@ from jaxalign.io.arrays import is_array_file, split_key
 from jaxalign.io.tables import is_table
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.named import as_model
-from jaxalign.readout.features import choose_layers, extract
+from jaxalign.readout.features import FeatureReader, choose_layers, feature_windows
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.spacing import choose_joining
-from jaxalign.readout.surprisal import surprisal
+from jaxalign.readout.surprisal import word_bits
 from jaxalign.readout.tokens import tokenize_joined
-from jaxalign.readout.windows import Window
+from jaxalign.readout.windows import Window, choose_window
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.protocols import Reading
 from jaxalign.scoring.published import declared_layer
 
 Source = LanguageModel | Features
+
+# To share a pass with features, surprisal's later windows must begin with the start token in place of a word. That
+# hardly matters if the word lies this many tokens before all that are scored.
+_DISTANT = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +59,11 @@ def read_out(source: Source, design: Design, cache: bool, progress: bool) -> Mod
 
     layers = scored_layers(source, reading.layers)
     headline = _headline_layer(source, design, layers)
-    states = hidden_states(source, benchmark, reading, layers, **options)
     if benchmark.reading_times and design.protocol.fits_gains and not isinstance(source, Features) and source.causal:
-        return ModelFeatures(
-            layers, states, headline, word_surprisal(source, benchmark, reading, plain=False, **options)
-        )
-    return ModelFeatures(layers, states, headline, None)
+        reader = _reader(source, benchmark.stimuli, benchmark.grouping(reading.context), reading, layers)
+        bits = word_surprisal(source, benchmark, reading, plain=False, reader=reader, **options)
+        return ModelFeatures(layers, reader.read(**options), headline, bits)
+    return ModelFeatures(layers, hidden_states(source, benchmark, reading, layers, **options), headline, None)
 
 
 def _headline_layer(source: Source, design: Design, layers: list[int]) -> int | None:
@@ -111,30 +114,44 @@ def hidden_states(
 def read_texts(
     model: LanguageModel, texts: list[str], groups: Any, reading: Reading, layers: list[int], **options: bool
 ) -> np.ndarray:
-    names = "bos", "joining", "stride", "closing_token", "pooling", "final_norm"
-    settings: dict[str, Any] = {name: getattr(reading, name) for name in names} | options
-    return extract(model, texts, groups, layers=layers, context=_window(model, reading), **settings)
+    return _reader(model, texts, groups, reading, layers).read(**options)
+
+
+def _reader(model: LanguageModel, texts: list[str], groups: Any, reading: Reading, layers: list[int]) -> FeatureReader:
+    model = as_model(model, reading.precision)
+    settings = {name: getattr(reading, name) for name in ("bos", "joining", "stride", "closing_token", "pooling")}
+    windows = feature_windows(model, texts, groups, context=_window(model, reading), **settings)
+    return FeatureReader(model, windows, choose_layers(model, layers), reading.final_norm)
 
 
 def word_surprisal(
-    model: LanguageModel, benchmark: Benchmark, reading: Reading, *, plain: bool, cache: bool, progress: bool
+    model: LanguageModel,
+    benchmark: Benchmark,
+    reading: Reading,
+    *,
+    plain: bool,
+    cache: bool,
+    progress: bool,
+    reader: FeatureReader | None = None,
 ) -> np.ndarray:
-    """[stimulus] bits. Brain-Score's are `plain` sums over tokens, with no start token."""
+    """[stimulus] bits. Brain-Score's are `plain` sums over tokens, with no start token. A `reader` shares the pass."""
+    model = as_model(model, reading.precision)
     words, groups = benchmark.stimuli, benchmark.grouping(reading.context)
-    context, stride = _window(model, reading), reading.stride
+    context, stride = choose_window(model, _window(model, reading), reading.stride)
     joining = "written" if choose_joining(reading.joining, reading.bos) == "written" else "space"
+    reopen = not plain and reading.bos and context - stride >= _DISTANT
 
     def compute() -> np.ndarray:
-        if plain and stride == 1 and joining == "space":
+        if plain and reading.stride == 1 and joining == "space":
             return _surprisal_word_by_word(model, words, groups, context, progress)
         corrected = not plain and bool(model.tokenizer.word_openers)
-        options: dict[str, Any] = {"joining": joining, "context": context, "stride": stride, "progress": progress}
-        return surprisal(model, words, groups, bos=not plain, boundary_correction=corrected, **options)
+        settings = not plain, corrected, joining, context, stride, progress
+        return word_bits(model, words, groups, *settings, reopen=reopen, reader=reader)
 
     if not cache:
         return compute()
     sources = jaxalign.__version__, jax.default_backend(), model.fingerprint, model.tokenizer.fingerprint
-    return cached("surprisal", digest(*sources, words, groups, plain, joining, context, stride), compute)
+    return cached("surprisal", digest(*sources, words, groups, plain, joining, context, stride, reopen), compute)
 
 
 def _window(model: LanguageModel, reading: Reading) -> int:
