@@ -54,7 +54,7 @@ def read_out(source: Source, design: Design, cache: bool, progress: bool) -> Mod
         if isinstance(source, Features) or not source.causal:
             fault = "so it needs a model" if isinstance(source, Features) else f"and {source.name} is a masked model"
             raise InputError(f"{design.protocol.name} scores reading times by surprisal, {fault}")
-        bits = word_surprisal(source, benchmark, reading, plain=True, **options)
+        bits = word_surprisal(source, benchmark, reading, plain=True, cache=cache, progress=progress)
         return ModelFeatures([], np.zeros((0, len(bits), 0)), source.depth, bits)
 
     layers = scored_layers(source, reading.layers)
