@@ -1,4 +1,4 @@
-"""The flags that say what is fitted to what, which `score`, `banded` and `fit` share."""
+"""The flags that say what is fitted to what, which `score`, `effects`, `banded` and `fit` share."""
 
 import dataclasses
 from typing import Any
@@ -14,22 +14,11 @@ _FEATURES_HELP = "Files of your own features, [row, unit] or [layer, row, unit],
 def define(values: Flags) -> None:
     values.add_list("model", f"{shared.MODEL_HELP} May be a list.", default=[])
     values.add_list("features", _FEATURES_HELP, default=[])
-    values.add_list("benchmark", "Benchmarks by name, or tables by path.", required=True)
-    shared.define_text_columns(values)
-    values.add_string("region_column", "Names each target's region. Without --target_column, each region is a target.")
+    define_tables(values)
     values.add_string("regions", "Each target's region: a table of target and region, FILE:NAME, or an atlas image.")
-    values.add_list("missing", "Codes that stand for a missing response, as in -999,9999.", default=[])
-    values.add_string("fold_column", "Groups to hold out whole. Default: the context groups.")
-    values.add_string("stimuli", "A second table, with the full text and its columns.")
     values.add_string("mask", "The targets' mask: NIfTI (which NIfTI responses and their maps need), GIFTI or CIFTI.")
-    values.add_list("response_columns", "The targets of one subject; * matches any text.", default=[])
-    meaning = "In their place, an array file, table or brain image for each subject; FILE:NAME picks a variable."
-    values.add_list("responses", meaning, default=[])
-    values.add_list("key_columns", "The ids on which --stimuli or --responses are joined.", default=[])
     meaning = "For stories: the scans to drop at the start and at the end of each run, as in 10,5."
     values.add_list("trim", meaning, default=[])
-    values.add_switch("reading_times", "Responses are ms: keep 100 to 3,000, and take logs.", default=False)
-    define_covariates(values)
     values.add_float("tr", "Seconds between scans. The benchmark is then a table of runs.")
     values.add_float("first_scan", "Its time on the words' clock. Default: half the TR.")
     values.add_list("delays", "For stories, in scans. Default: 1,2,3,4.")
@@ -38,7 +27,18 @@ def define(values: Flags) -> None:
     shared.define_progress(values)
 
 
-def define_covariates(values: Flags) -> None:
+def define_tables(values: Flags) -> None:
+    values.add_list("benchmark", "Benchmarks by name, or tables by path.", required=True)
+    shared.define_text_columns(values)
+    values.add_string("region_column", "Names each target's region. Without --target_column, each region is a target.")
+    values.add_list("missing", "Codes that stand for a missing response, as in -999,9999.", default=[])
+    values.add_string("fold_column", "Groups to hold out whole. Default: the context groups.")
+    values.add_string("stimuli", "A second table, with the full text and its columns.")
+    values.add_list("response_columns", "The targets of one subject; * matches any text.", default=[])
+    meaning = "In their place, an array file, table or brain image for each subject; FILE:NAME picks a variable."
+    values.add_list("responses", meaning, default=[])
+    values.add_list("key_columns", "The ids on which --stimuli or --responses are joined.", default=[])
+    values.add_switch("reading_times", "Responses are ms: keep 100 to 3,000, and take logs.", default=False)
     values.add_list("covariates", "Columns that are the baseline. 'default' stands for the built-in ones.", default=[])
     values.add_list(
         "exclude", "Leave out rows where one of these columns is true. They still give context.", default=[]
@@ -68,7 +68,8 @@ def columns(values: Flags) -> dict[str, Any]:
     """The options of `load_benchmark` that have been set."""
     from jaxalign.datasets.columns import Columns  # imports NumPy, which --help should not wait for
 
-    return {field.name: values[field.name].value for field in dataclasses.fields(Columns) if values[field.name].present}
+    names = [field.name for field in dataclasses.fields(Columns) if field.name in values]
+    return {name: values[name].value for name in names if values[name].present}
 
 
 def changes(values: Flags, *names: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.datasets.columns import Columns, given
@@ -79,6 +81,16 @@ def load_benchmark(name: TableSource, *, progress: Progress = True, **options: A
         (['It rained.', 'We left.'], [[0.5, 1.5], [0.1, nan]])
     """
     return with_regions(_load(name, progress, options), options.get("regions"))
+
+
+def as_benchmark(benchmark: Benchmark | str | Path) -> Benchmark:
+    """A benchmark, wherever its name may stand for it."""
+    if isinstance(benchmark, pd.DataFrame):
+        raise InputError(
+            "say which of the DataFrame's columns is which: give jaxalign.load_benchmark(frame, text_column=..., "
+            "response_columns=[...]) as the benchmark"
+        )
+    return benchmark if isinstance(benchmark, Benchmark) else load_benchmark(benchmark)
 
 
 def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Benchmark:
