@@ -1,15 +1,15 @@
 """Cross-validated r under a resampling of the test rows' groups, from sums that the fit has kept."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import einsum
+from jaxalign.encoding.linear import Array, jit_on_device, loop, masked, namespace, product
 from jaxalign.encoding.responses import Responses, blocks
 from jaxalign.encoding.splits import Fold
 
 # A draw in which a fold keeps less than this share of its variance, such as a single row, has no r there.
 _LEAST_VARIANCE = 1e-4
+_FEWEST_CELLS = 8  # XLA is three times as slow at a product over fewer
 
 
 def draw_counts(random: np.random.Generator, items: int, draws: int) -> np.ndarray:
@@ -22,17 +22,17 @@ def observed_sums(responses: Responses, folds: list[Fold], cells: np.ndarray, fo
     sums = np.empty((*fold_cells.shape, 3, responses.shape[1]), np.float32)
     for columns, block in blocks(responses):
         for index, (_, test) in enumerate(folds):
-            present = ~np.isnan(block[test])
-            values = np.where(present, block[test], 0)
-            values = np.where(present, values - values.sum(axis=0, dtype=float) / np.maximum(present.sum(axis=0), 1), 0)
+            present = ~np.isnan(tested := block[test])
+            mean = masked(tested, present).sum(axis=0, dtype=float) / np.maximum(present.sum(axis=0), 1)
+            values = masked(tested - mean, present)
             membership = (fold_cells[index][:, None] == cells[test]).astype(float)
             for moment, terms in enumerate((present, values, values * values)):
                 sums[index, :, moment, columns] = membership @ terms
     return sums
 
 
-@jax.jit
-def resampled_r(counts: jax.Array, observed: jax.Array, predicted: jax.Array, r: jax.Array) -> jax.Array:
+@jit_on_device
+def resampled_r(counts: Array, observed: Array, predicted: Array, r: Array) -> Array:
     """[score, draw, target]: the mean r over folds, in which a fold weighs as much as the share of its rows drawn.
 
     Args:
@@ -41,31 +41,27 @@ def resampled_r(counts: jax.Array, observed: jax.Array, predicted: jax.Array, r:
         predicted: [score, fold, cell, 3, target], from `CellSums`.
         r: [score, fold, target]. Folds that have none stay out.
     """
+    xp = namespace(counts, observed, predicted)
+    padding = 0, max(_FEWEST_CELLS - counts.shape[2], 0)
+    counts = xp.pad(counts, [(0, 0), (0, 0), padding])
 
-    def resample(sums: jax.Array) -> jax.Array:
-        return einsum("fdc,fcmt->mfdt", counts, sums)
+    def by_moment(sums: Array) -> list[Array]:
+        return [xp.pad(sums[..., moment, :], [(0, 0)] * (sums.ndim - 3) + [padding, (0, 0)]) for moment in range(3)]
 
-    rows, y, yy = resample(observed)
-    mean_y = y / jnp.maximum(rows, 1)
-    variance_y = yy - y * mean_y
-    share = jnp.where(variance_y > _LEAST_VARIANCE * yy, rows / observed[:, None, :, 0].sum(axis=2), 0)
-    scale_y = jnp.where(share > 0, jax.lax.rsqrt(variance_y), 0)
+    rows, y, yy = (product(counts, each) for each in by_moment(observed))
+    per_row, share = 1 / rows, rows / observed[:, None, :, 0].sum(axis=2)
+    mean_y, variance_y = y * per_row, yy - y * y * per_row
+    scale_y = xp.where(variance_y > _LEAST_VARIANCE * yy, share / xp.sqrt(variance_y), xp.nan)
 
-    def add_fold(
-        totals: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, ...]
-    ) -> tuple[tuple[jax.Array, jax.Array], None]:
-        fold, sums, fold_r = inputs
-        p, pp, py = (einsum("dc,ct->dt", counts[fold], sums[:, moment]) for moment in range(3))
-        variance_p = pp - p * p / jnp.maximum(rows[fold], 1)
-        usable = (variance_p > _LEAST_VARIANCE * pp) & ~jnp.isnan(fold_r)[None] & (share[fold] > 0)
-        drawn_r = (py - p * mean_y[fold]) * scale_y[fold] * jax.lax.rsqrt(variance_p)
-        total, weight = totals
-        return (total + jnp.where(usable, share[fold] * drawn_r, 0), weight + jnp.where(usable, share[fold], 0)), None
+    def for_score(sums: list[Array]) -> Array:
+        p, pp, py = (product(counts, each) for each in sums)
+        variance_p = pp - p * p * per_row
+        weighted = xp.where(
+            variance_p > _LEAST_VARIANCE * pp, (py - p * mean_y) * scale_y / xp.sqrt(variance_p), xp.nan
+        )
+        # Fused with the sums over folds, all of the above would be computed twice.
+        weighted = weighted if xp is np else jax.lax.optimization_barrier(weighted)
+        usable = [~xp.isnan(of_fold) for of_fold in weighted]
+        return sum(map(masked, weighted, usable)) / sum(map(masked, share, usable))
 
-    def for_score(inputs: tuple[jax.Array, jax.Array]) -> jax.Array:
-        # Unrolled, the folds become one fused loop, which is seven times slower on a CPU.
-        nothing = jnp.zeros_like(rows[0])
-        total, weight = jax.lax.scan(add_fold, (nothing, nothing), (jnp.arange(len(rows)), *inputs))[0]
-        return total / weight
-
-    return jax.lax.map(for_score, (predicted, r))
+    return loop(for_score, by_moment(masked(predicted, ~xp.isnan(r[:, :, None, None]))))

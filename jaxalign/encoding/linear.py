@@ -29,6 +29,11 @@ def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in jax.tree.leaves(arrays)) else np
 
 
+def beside(others: Any, arrays: Any) -> Any:
+    """The `arrays`, on the device if the `others` are."""
+    return arrays if namespace(others) is np else jax.device_put(arrays)
+
+
 def jit_on_device(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles `function` if it is given any of JAX's arrays. With NumPy's alone it runs as it is, and as quietly."""
     compiled, quiet = jit(function, **options), np.errstate(all="ignore")(function)
@@ -50,10 +55,11 @@ def masked(values: Array, valid: Array) -> Array:
     valid = valid.reshape(valid.shape + (1,) * (values.ndim - valid.ndim))
     if namespace(values, valid) is jnp:
         return jnp.where(valid, values, 0)
-    if not valid.all():
-        values = values.copy()
-        np.copyto(values, 0, where=~valid)  # several times as quick as `np.where`
-    return values
+    if valid.all():
+        return values
+    kept = values.copy()
+    np.copyto(kept, 0, where=~valid)  # for whole rows, several times as quick as `np.where`
+    return kept
 
 
 def loop(function: Callable[[Any], Any], items: Any) -> Any:

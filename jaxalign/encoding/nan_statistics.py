@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_FEW = 256  # of values, which are as quickly sorted as parted
+
 
 def mean_present(values: np.ndarray, axis: int) -> np.ndarray:
     """Like `np.nanmean`, but quietly NaN where nothing is present."""
@@ -14,6 +16,10 @@ def mean_present(values: np.ndarray, axis: int) -> np.ndarray:
 
 def median_present(values: np.ndarray) -> np.ndarray:
     """Like `np.nanmedian` over the last axis, but quiet and many times faster."""
+    size = values.shape[-1]
+    if size > _FEW and not np.isnan(values.max(initial=0)):
+        parted = np.partition(values, size // 2, axis=-1)
+        return (parted[..., size // 2] + parted[..., : size // 2 + size % 2].max(axis=-1)) / 2
     ordered = np.sort(values, axis=-1)  # NaN goes last
     count = ordered.shape[-1] - np.isnan(ordered).sum(axis=-1, keepdims=True)
     middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], axis=-1)

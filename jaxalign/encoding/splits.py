@@ -50,6 +50,11 @@ def members_of(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
 
 
+def cells_by_fold(cells: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
+    """[fold, cell]: the [row] labels that are among each fold's test rows, with -1 for padding."""
+    return stack_padded([np.unique(cells[test]) for _, test in folds])
+
+
 def cell_membership(cells: np.ndarray, test: np.ndarray, fold_cells: np.ndarray) -> np.ndarray:
     """`Split.cells`, from [row] labels, [..., test] indices and the [..., cell] labels that are wanted."""
     return (cells[test][..., None, :] == fold_cells[..., None]) & (test >= 0)[..., None, :]

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxalign.encoding import inputs, ols_scores, ridge_scores
+from jaxalign.encoding import inputs
 from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.nan_statistics import mean_present, median_present
 from jaxalign.encoding.responses import Responses, gaps_of, take
-from jaxalign.encoding.scores import choose_solver
-from jaxalign.encoding.solvers import batched, pools
+from jaxalign.encoding.scores import choose_solver, solve
+from jaxalign.encoding.solvers import batched, one_kernel, pools
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, empty_fit
 from jaxalign.encoding.splits import members_of
+from jaxalign.parallel import Kept
 from jaxalign.progress import Progress
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
 from jaxalign.scoring.protocols import Fitting
@@ -58,47 +59,33 @@ def fit_layers(
     progress: Progress,
     only_folds: Sequence[int] | None = None,
     regions: np.ndarray | None = None,
+    kept: Kept | None = None,
 ) -> list[FoldScores]:
     """One for each layer of [layer, row, unit] `features`. The rows, and the [row, target] responses, are the set's.
 
-    `regions` has a code for each target, with -1 for none.
+    `regions` has a code for each target, with -1 for none. `kept` is for calls that differ only in their features.
     """
+    features = inputs.check_features(features)
+    usual = problem_of(fitting, target_set, responses, bool(fitting.per_target))
+    method = dataclasses.replace(usual.method, equal_groups=bool(fitting.equal_groups) and fitting.estimator != "ols")
+    problem = Problem.checked(len(responses), responses, usual.folds, usual.groups, usual.alphas, method)
     cells = target_set.cells if target_set.cells.size else None
-
-    def fit(own: Responses, progress: Progress) -> Fit:
-        if fitting.estimator == "ols":
-            return ols_scores(features, own, target_set.folds, cells=cells, progress=progress)
-        return ridge_scores(
-            features,
-            own,
-            target_set.folds,
-            target_set.groups if fitting.leave_out == "groups" else None,
-            alphas=fitting.alphas,
-            per_target=bool(fitting.per_target),
-            equal_groups=bool(fitting.equal_groups),
-            standardize=fitting.standardize,
-            cells=cells,
-            only_folds=only_folds,
-            progress=progress,
-        )
-
+    problem = dataclasses.replace(problem, cells=cells, only_folds=only_folds, kept=kept)
     if regions is None:
-        return _overall(_by_layer(fit(responses, progress), responses, target_set, fitting))
+        return _overall(_by_layer(solve(problem, features, progress), responses, target_set, fitting))
     codes = np.unique(regions, return_inverse=True)[1]
-    problem = dataclasses.replace(problem_of(fitting, target_set, responses), cells=cells, only_folds=only_folds)
-    if fitting.estimator == "ols" or fitting.per_target:  # no penalty is shared
-        overall = fit(responses, progress)
+    if method.penalty != "shared":
+        overall = solve(problem, features, progress)
         regional = _with_errors_by_region(overall, codes)
-    elif choose_solver(problem, features.shape[2]) is batched.solve and not fitting.equal_groups:
-        groups = target_set.groups if fitting.leave_out == "groups" else None
-        problem = dataclasses.replace(problem, groups=inputs.inner_groups(groups, len(responses), target_set.folds))
-        checked = inputs.for_precision(inputs.check_features(features), problem.method.float64)
+    elif choose_solver(problem, features.shape[2]) in (batched.solve, one_kernel.solve):
+        checked = inputs.for_precision(features, method.float64)
         overall, regional = pools.solve(problem, checked, [np.zeros_like(codes), codes], progress)
     else:  # these solvers spend their time on the targets, so fitting the regions apart only doubles it
-        overall = fit(responses, progress)
+        overall = solve(problem, features, progress)
         regional = empty_fit(dataclasses.replace(problem, method=Method("per_target", False, False)), len(features))
         for own in (each for each in members_of(regions) if regions[each[0]] >= 0):
-            _put(fit(take(responses, np.arange(len(responses)), own), False), regional, own)
+            part = dataclasses.replace(problem, responses=take(responses, np.arange(len(responses)), own), kept=None)
+            _put(solve(part, features, False), regional, own)
     whole, parts = (_by_layer(each, responses, target_set, fitting) for each in (overall, regional))
     return [dataclasses.replace(each, regional=own) for each, own in zip(_overall(whole), parts, strict=True)]
 

@@ -1,15 +1,16 @@
 """Which solver a problem gets, and what the solvers must agree on."""
 
+import jax
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GroupKFold
+from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.model_selection import GroupKFold, KFold
 
 import jaxalign
 from jaxalign.encoding import scores
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Stored
-from jaxalign.encoding.solvers import batched, lanczos, penalty, streamed
+from jaxalign.encoding.solvers import batched, lanczos, one_kernel, penalty, streamed
 from jaxalign.encoding.solvers.problem import Problem
 from tests import oracles
 from tests.encoding.test_scores import problem
@@ -84,3 +85,39 @@ def test_predictions_of_float64_responses_keep_their_offsets(solver, monkeypatch
     train, test = fit.folds[1]
     expected = LinearRegression().fit(x[0, train].astype(float), y[train]).predict(x[0, test].astype(float))
     np.testing.assert_allclose(fit.predictions[1][0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("shape", "per_target"), [((40, 60, 100), False), ((150, 8, 4), True)])
+def test_the_compiled_steps_give_what_they_give_on_the_host(shape, per_target, monkeypatch):
+    x, y, groups = problem(*shape)
+    y[::7, 1] = np.nan
+    options = {"per_target": per_target, "cells": groups, "predictions": True}
+    with monkeypatch.context() as patched:
+        patched.delattr(jax, "device_put")
+        on_host = jaxalign.ridge_scores(x, y, GroupKFold(3), groups, **options)
+    monkeypatch.setattr(batched, "_MOST_HOST_FITS", 0)
+    compiled = jaxalign.ridge_scores(x, y, GroupKFold(3), groups, **options)
+    for found, expected in zip(*([fit.r, fit.alpha, fit.inner_error] for fit in (compiled, on_host)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(compiled.sums.predicted, on_host.sums.predicted, atol=1e-3)
+    np.testing.assert_allclose(compiled.predictions[1], on_host.predictions[1], atol=1e-3)
+
+
+@pytest.mark.parametrize(("targets", "least_alpha"), [(3, 1e-3), (130, 1e-3), (3, 1e-12)])
+def test_one_kernel_for_all_folds_is_ridgecv_on_each(targets, least_alpha, monkeypatch):
+    monkeypatch.setattr(scores, "choose_solver", lambda *_, **__: one_kernel.solve)
+    x, y, _ = problem(53, 80, targets, layers=3)
+    x[0, 50], x[0, 20], x[2] = x[0, 1], x[0, 21], 0.7  # equal rows in two folds and in one, and a constant layer
+    y[11:, 0] = 0.3  # constant where the first fold trains
+    alphas, folds = np.geomspace(least_alpha, 1e5, 9), [(train[1:], test) for train, test in KFold(5).split(y)]
+    method = Method("shared", False, True, predictions=True)
+    assert one_kernel.suits(Problem.checked(53, y, folds, None, alphas, method), units=80)
+    fit = jaxalign.ridge_scores(x, y, folds, alphas=alphas, standardize=False, predictions=True)
+    assert np.isnan(fit.r[2]).all() and np.isnan(fit.r[:, 0, 0]).all()
+    for layer in range(2):
+        for fold, (train, test) in enumerate(folds):
+            peer = RidgeCV(alphas).fit(x[layer, train].astype(float), y[train].astype(float))
+            predicted = peer.predict(x[layer, test].astype(float))
+            assert fit.inner_error[layer, fold] == pytest.approx(-peer.best_score_, rel=1e-4)
+            np.testing.assert_allclose(fit.predictions[fold][layer], predicted, atol=1e-3)
+            np.testing.assert_allclose(fit.r[layer, fold, 1:], oracles.pearson(predicted, y[test])[1:], atol=1e-4)

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -11,11 +12,13 @@ from jaxalign import Benchmark, InputError, Protocol
 from jaxalign.datasets.own_features import Features
 from jaxalign.datasets.simulated import simulate
 from jaxalign.encoding.bootstrap import observed_sums, resampled_r
+from jaxalign.encoding.nan_statistics import median_present
 from jaxalign.scoring.baselines import position_and_length
 from jaxalign.scoring.design import prepare
 from jaxalign.scoring.methods import regression
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.score import score_design
+from jaxalign.scoring.statistics import bootstrap
 from tests import oracles
 
 SIMULATION = simulate()
@@ -99,7 +102,8 @@ def test_the_simulated_signal_is_recovered_from_its_causes():
     assert fit.r.mean() == pytest.approx(np.sqrt(0.4), abs=0.03)
 
 
-def test_resampled_r_is_that_of_the_repeated_rows():
+@pytest.mark.parametrize("place", [np.asarray, jax.device_put])
+def test_resampled_r_is_that_of_the_repeated_rows(place):
     random = np.random.default_rng(2)
     responses, folds = SIMULATED.responses[:, :5].copy(), prepare(SIMULATED).target_sets[0].folds
     responses[::9, 0] = np.nan
@@ -107,7 +111,7 @@ def test_resampled_r_is_that_of_the_repeated_rows():
     counts = random.multinomial(20, np.full(20, 0.05))
     counts[TOPICS[folds[0][1]]] = 0
     observed = observed_sums(responses, folds, TOPICS, fit.sums.cells)
-    actual = resampled_r(counts[fit.sums.cells][:, None].astype(np.float32), observed, fit.sums.predicted, fit.r)
+    actual = resampled_r(place(counts[fit.sums.cells][:, None].astype(np.float32)), observed, fit.sums.predicted, fit.r)
     for target in range(5):
         r, weights = [], []
         for (_, test), predicted in list(zip(folds, fit.predictions, strict=True))[1:]:
@@ -116,6 +120,29 @@ def test_resampled_r_is_that_of_the_repeated_rows():
             r.append(oracles.pearson(predicted[0, drawn, target], responses[test[drawn], target]))
             weights.append(len(drawn) / present.sum())
         assert actual[0, 0, target] == pytest.approx(np.average(r, weights=weights), abs=1e-5)
+
+
+def test_draws_are_the_same_in_compiled_tiles_and_for_subjects_of_any_size(monkeypatch):
+    sizes, random = [1, 1, 2, 3, 70, 300, 1], np.random.default_rng(0)
+    responses = SIMULATION.signal[:, :1] + random.normal(size=(len(TEXTS), sum(sizes)))
+    subjects, protocol = np.repeat(range(len(sizes)), sizes), dataclasses.replace(QUICK, gains=False, resamples=250)
+
+    def draws(targets):
+        benchmark = Benchmark.from_arrays(TEXTS, responses[:, targets], folds=TOPICS, subjects=subjects[targets])
+        return jaxalign.score(SIMULATION.causes, benchmark, dataclasses.replace(protocol, alphas=(10,))).subject_draws
+
+    on_host = draws(subjects >= 0)
+    np.testing.assert_allclose(draws(subjects > 1), on_host[..., 2:], atol=1e-5)
+    monkeypatch.setattr(bootstrap, "_MOST_ON_HOST", 0)
+    np.testing.assert_allclose(draws(subjects >= 0), on_host, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 2, 300, 301])
+def test_medians_are_those_of_numpy(size):
+    values = np.random.default_rng(size).normal(size=(3, 4, size))
+    np.testing.assert_allclose(median_present(values), np.median(values, axis=-1))
+    values[0, 0, 1:9] = np.nan
+    np.testing.assert_allclose(median_present(values), np.nanmedian(values, axis=-1))
 
 
 def test_intervals_know_that_subjects_share_the_stimuli(model):

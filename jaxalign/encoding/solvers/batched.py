@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxalign.encoding.linear import Array, jit_on_device, namespace
+from jaxalign.encoding.linear import Array, beside, jit_on_device, namespace
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
@@ -89,11 +89,6 @@ def suits_host(problem: Problem, shape: tuple[int, ...]) -> bool:
     return jax.default_backend() == "cpu" and fits <= _MOST_HOST_FITS and directions <= _MOST_HOST_DIRECTIONS
 
 
-def beside(others: Any, arrays: Any) -> Any:
-    """On the device if the `others` are."""
-    return arrays if namespace(others) is np else jax.device_put(arrays)
-
-
 def _settle(
     cohorts: tuple[Cohort, ...], fold: int, fits: list[FoldFit], offsets: np.ndarray, method: Method
 ) -> Iterator[FittedTargets]:
@@ -118,7 +113,7 @@ def tiled_cohorts(problem: Problem, on_host: bool) -> Tiled:
 
 
 def _tile_cohorts(problem: Problem, on_host: bool) -> Tiled:
-    responses, offsets = without_offsets(np.asarray(problem.responses))
+    responses, offsets = without_offsets(np.ascontiguousarray(problem.responses))
 
     def rows(columns: np.ndarray) -> int:
         return problem.gaps.observed(columns[0]).sum()

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxalign.encoding.linear import Array, jit_on_device, loop
+from jaxalign.encoding.linear import Array, beside, jit_on_device, loop
 from jaxalign.encoding.method import Method
-from jaxalign.encoding.solvers.batched import beside, choose_tiles, suits_host, tiled_cohorts
+from jaxalign.encoding.solvers.batched import choose_tiles, suits_host, tiled_cohorts
 from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
 from jaxalign.encoding.solvers.inner_errors import target_errors
 from jaxalign.encoding.solvers.problem import Problem

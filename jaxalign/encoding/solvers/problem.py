@@ -11,7 +11,7 @@ from jaxalign.encoding import inputs
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Gaps, Responses, gaps_of
 from jaxalign.encoding.solvers import penalty
-from jaxalign.encoding.splits import Fold, stack_padded
+from jaxalign.encoding.splits import Fold, cells_by_fold, stack_padded
 from jaxalign.parallel import Kept
 
 
@@ -44,8 +44,7 @@ class Problem:
 
     @functools.cached_property
     def fold_cells(self) -> np.ndarray | None:
-        """[fold, cell]: the labels among each fold's test rows, with -1 for padding."""
-        return None if self.cells is None else stack_padded([np.unique(self.cells[test]) for _, test in self.folds])
+        return None if self.cells is None else cells_by_fold(self.cells, self.folds)
 
     def penalties(self, features: Any, folds: slice = slice(None)) -> np.ndarray:
         """The [layer, fold, alpha] candidates for [layer, row, unit] features. Least squares has one, which is 0."""

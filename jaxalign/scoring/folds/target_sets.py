@@ -60,6 +60,10 @@ class FoldedData:
         return np.isin(np.arange(self.responses.shape[1]), np.concatenate([each.targets for each in self.target_sets]))
 
     def responses_of(self, target_set: TargetSet) -> Responses:
+        if (len(target_set.rows), len(target_set.targets)) == self.responses.shape and all(
+            (np.diff(each) > 0).all() for each in (target_set.rows, target_set.targets)
+        ):
+            return self.responses
         return take(self.responses, target_set.rows, target_set.targets)
 
     def features_at(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:

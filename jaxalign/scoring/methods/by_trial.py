@@ -12,7 +12,7 @@ import numpy as np
 from jaxalign.encoding import ridge_scores
 from jaxalign.encoding.nan_statistics import mean_present, pearson
 from jaxalign.encoding.responses import same_gaps
-from jaxalign.encoding.splits import members_of, stack_padded
+from jaxalign.encoding.splits import cells_by_fold, members_of
 from jaxalign.progress import Progress
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design
@@ -137,7 +137,7 @@ def _scores(
     r = np.array([pearson(own, responses[test]) for own, test in zip(predictions, tests, strict=True)])
     sums, fold_cells = np.zeros((len(tests), 0)), np.zeros((len(tests), 0), int)
     if target_set.cells.size:
-        fold_cells = stack_padded([np.unique(target_set.cells[test]) for test in tests])
+        fold_cells = cells_by_fold(target_set.cells, target_set.folds)
         by_fold = zip(predictions, tests, fold_cells, strict=True)
         sums = np.array(
             [_sums(own, responses[test], cells[:, None] == target_set.cells[test]) for own, test, cells in by_fold]

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxalign.encoding.linear import column_dots
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
+from jaxalign.parallel import Kept
 from jaxalign.progress import Progress
 from jaxalign.scoring.fitting import Choices, FoldScores, choose_by_fold, fit_layers
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
@@ -38,6 +40,7 @@ class BeyondBaseline:
     fold_of_row: np.ndarray
     freedom: np.ndarray  # [fold, target]: the test rows less the baseline's dimensions; NaN if too few are left
     widening: np.ndarray  # [target]: how much that loss adds to the standard error, unseen by a bootstrap
+    kept: Kept | None  # for `fit_layers`
 
     @property
     def tested_responses(self) -> Responses:
@@ -53,7 +56,9 @@ class BeyondBaseline:
             if folds := layers.folds_of(layer):
                 centred = (states - states.mean(axis=0, dtype=float)).astype(np.float32)
                 twice = np.concatenate([centred, residuals(states, self.baseline, self.fold_of_row)])[None]
-                (fits[layer],) = fit_layers(twice, self.responses, self.target_set, fitting, progress, folds, regions)
+                (fits[layer],) = fit_layers(
+                    twice, self.responses, self.target_set, fitting, progress, folds, regions, self.kept
+                )
         fit = choose_by_fold(fits, layers)
         return dataclasses.replace(self._if_free(fit), regional=fit.regional and self._if_free(fit.regional))
 
@@ -61,7 +66,9 @@ class BeyondBaseline:
         return dataclasses.replace(fit, r=np.where(np.isnan(self.freedom), np.float32(np.nan), fit.r))
 
 
-def beyond_baseline(baseline: np.ndarray, responses: Responses, target_set: TargetSet) -> BeyondBaseline:
+def beyond_baseline(
+    baseline: np.ndarray, responses: Responses, target_set: TargetSet, kept: Kept | None = None
+) -> BeyondBaseline:
     """`baseline` is [the target set's row, column], and `responses` are the target set's own."""
     rows, gaps = len(target_set.rows), gaps_of(responses)
     fold_of_row = np.full(rows, -1)
@@ -85,7 +92,7 @@ def beyond_baseline(baseline: np.ndarray, responses: Responses, target_set: Targ
     doubled: dict[str, Any] = {name: np.tile(getattr(target_set, name), 2) for name in ("rows", "groups", "cells")}
     target_set = dataclasses.replace(target_set, folds=folds, **doubled)
     return BeyondBaseline(
-        target_set, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target]
+        target_set, twice, baseline, fold_of_row, freedom[:, gaps.of_target], widening[gaps.of_target], kept
     )
 
 
@@ -93,17 +100,18 @@ def residuals(values: np.ndarray, baseline: np.ndarray, blocks: np.ndarray) -> n
     """[row, column] `values` less their least-squares fit by `baseline` in each block, over the rows that they have."""
     left = np.full(values.shape, np.nan, np.float32)
     for rows in members_of(blocks):
-        block = values[rows]
-        present = ~np.isnan(block)
+        present = ~np.isnan(values[rows])
         for columns in same_gaps(present):
             own = present[:, columns[0]]
-            given = block[np.ix_(own, columns)].astype(float)
-            given -= given.mean(axis=0)
-            basis = _basis(baseline[rows[own]])
-            remainder = given - basis @ (basis.T @ given)
+            # Slices are several times as quick as lists of all the indices.
+            place = (rows[own], slice(None)) if len(columns) == values.shape[1] else np.ix_(rows[own], columns)
+            remainder = values[place].astype(float)
+            remainder -= remainder.mean(axis=0)
+            basis, size = _basis(baseline[rows[own]]), column_dots(remainder, remainder)
+            remainder -= basis @ (basis.T @ remainder)
             # Standardising would blow up the rounding that is left of a column which the baseline explains.
-            remainder[:, np.square(remainder).sum(axis=0) <= _ROUNDING**2 * np.square(given).sum(axis=0)] = 0
-            left[np.ix_(rows[own], columns)] = remainder
+            remainder[:, column_dots(remainder, remainder) <= _ROUNDING**2 * size] = 0
+            left[place] = remainder
     return left
 
 

@@ -2,12 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from jaxalign.encoding.responses import Responses
+from jaxalign.parallel import Kept
 from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
 from jaxalign.scoring.design import Design
@@ -18,7 +18,7 @@ from jaxalign.scoring.methods.fits import NESTED, Fits, Fitted, baseline_label, 
 from jaxalign.scoring.methods.gains import BeyondBaseline, beyond_baseline
 from jaxalign.scoring.result import Gain, Label
 from jaxalign.scoring.statistics import aggregate
-from jaxalign.scoring.statistics.bootstrap import bootstrap
+from jaxalign.scoring.statistics.bootstrap import Bootstrap
 from jaxalign.scoring.statistics.regions import find_regions
 from jaxalign.scoring.statistics.significance import p_values
 
@@ -26,6 +26,7 @@ Key = TypeVar("Key", Label, Gain)
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
+_MOST_KEPT_VALUES = 2**26
 
 
 def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
@@ -40,11 +41,12 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
         for index, target_set in enumerate(sets):
             states = design.features_at(features.states, target_set.rows)
             responses, regions = design.responses_of(target_set), design.once(find_regions).within(target_set.targets)
+            kept = design.once(_room_to_keep)[index]
             with Share(bar, len(states)).filled() as share:
                 together = (
                     np.concatenate([states, design.features_at(padded, target_set.rows)]) if len(padded) else states
                 )
-                fits = fit_layers(together, responses, target_set, design.fitting, share, regions=regions)
+                fits = fit_layers(together, responses, target_set, design.fitting, share, regions=regions, kept=kept)
             fits, padded_fits[index] = fits[: len(states)], fits[len(states) :]
             for layer, fit in zip(features.layers, fits, strict=True):
                 layers[layer_label(layer)].append(fit)
@@ -63,12 +65,12 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
     of_baselines, notes = design.once(_fit_baselines, done=padded_fits, progress=progress)
     headline = NESTED if features.headline is None else layer_label(features.headline)
     p = p_values(design, features.headline_candidates, progress) if protocol.permutations else None
-    scores = _with_draws(layers, map(design.responses_of, sets), design) | of_baselines
+    scores = _with_draws(layers, design, _bootstrap) | of_baselines
     return Fits(scores, headline, notes, _gains_with_draws(gains, design), nested_layers, p, dict(region_layers))
 
 
 def _baselines_as_layers(units: int, design: Design) -> np.ndarray:
-    """[baseline, stimulus, unit], with none unless they are cheaper as further layers than as a shape to compile.
+    """[baseline, stimulus, unit], with none unless they are cheaper as further layers than by themselves.
 
     That takes few rows, and given penalties: only then do zeros added to a baseline change nothing.
     """
@@ -108,9 +110,10 @@ def _fit_baselines(
                     )
                 ]
             else:
+                kept = design.once(_room_to_keep)[index]
                 at_rows = (design.features_at(each[None], target_set.rows) for each in design.baselines.values())
                 own = done[index] or [
-                    fit_layers(each, responses, target_set, design.fitting, False, regions=regions)[0]
+                    fit_layers(each, responses, target_set, design.fitting, False, regions=regions, kept=kept)[0]
                     for each in at_rows
                 ]
             for name, fit in zip(design.baselines, own, strict=True):
@@ -122,14 +125,29 @@ def _fit_baselines(
                     choose_by_fold(dict(enumerate(widths)), best_by_fold(widths))
                 )
             bar.update()
-    return _with_draws(fits, map(design.responses_of, design.target_sets), design), notes
+    return _with_draws(fits, design, _bootstrap), notes
 
 
-def _with_draws(fits: dict[Key, list[FoldScores]], responses: Iterable[Responses], design: Design) -> dict[Key, Fitted]:
-    protocol = design.protocol
-    if not (fits and protocol.resamples):
+def _room_to_keep(design: Design) -> list[Kept | None]:
+    """For each target set, a place for its responses as each fold prepares them; or None if they are too many."""
+    values = sum(len(each.rows) * len(each.targets) * len(each.folds) for each in design.target_sets)
+    return [Kept() if values <= _MOST_KEPT_VALUES else None for _ in design.target_sets]
+
+
+def _bootstrap(design: Design) -> Bootstrap:
+    return Bootstrap(map(design.responses_of, design.target_sets), design)
+
+
+def _bootstrap_of_gains(design: Design) -> Bootstrap:
+    return Bootstrap((each.tested_responses for each in design.once(_beyond_the_baseline)), design)
+
+
+def _with_draws(
+    fits: dict[Key, list[FoldScores]], design: Design, bootstrap: Callable[[Design], Bootstrap]
+) -> dict[Key, Fitted]:
+    if not (fits and design.protocol.resamples):
         return {key: Fitted(by_set) for key, by_set in fits.items()}
-    draws = bootstrap(fits, responses, design, design.once(find_regions), protocol.resamples, protocol.seed)
+    draws = design.once(bootstrap).draw(fits)
     return {key: Fitted(by_set, draws[key][0], draws[key][1:]) for key, by_set in fits.items()}
 
 
@@ -153,8 +171,8 @@ def _beyond_the_baseline(design: Design) -> list[BeyondBaseline | BeyondOwnBasel
     if design.varies_by_trial:
         return [BeyondOwnBaselines.of(columns, each, design) for each in design.target_sets]
     return [
-        beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each)
-        for each in design.target_sets
+        beyond_baseline(design.features_at(columns[None], each.rows)[0], design.responses_of(each), each, kept)
+        for each, kept in zip(design.target_sets, _room_to_keep(design), strict=True)
     ]
 
 
@@ -174,5 +192,5 @@ def _gains_with_draws(gains: dict[Gain, list[FoldScores]], design: Design) -> di
         regional = [each.spread_by(own) for each, own in zip(fitted.region_draws, by_region, strict=True)]
         return Fitted(fitted.by_set, fitted.draws.spread_by(widening), regional)
 
-    drawn = _with_draws(gains, (each.tested_responses for each in beyond), design)
+    drawn = _with_draws(gains, design, _bootstrap_of_gains)
     return {gain: widened(fitted) for gain, fitted in drawn.items()}

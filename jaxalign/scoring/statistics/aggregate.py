@@ -10,6 +10,8 @@ from jaxalign.scoring.folds.target_sets import TargetSet
 
 def mean_over_sets(values: Sequence[np.ndarray], columns: Sequence[np.ndarray], targets: int) -> np.ndarray:
     """From each target set's [..., its target] values to [..., target]. A target has a set in each experiment."""
+    if len(values) == 1 and len(columns[0]) == targets:
+        return values[0].astype(np.float32, copy=False)
     total, count = np.zeros((2, *values[0].shape[:-1], targets), np.float32)
     for own_values, own_columns in zip(values, columns, strict=True):
         present = ~np.isnan(own_values)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -10,20 +11,23 @@ import jax
 import numpy as np
 
 from jaxalign.encoding.bootstrap import draw_counts, observed_sums, resampled_r
+from jaxalign.encoding.linear import beside
 from jaxalign.encoding.nan_statistics import median_present
 from jaxalign.encoding.responses import Responses
-from jaxalign.encoding.splits import members_of
+from jaxalign.encoding.splits import cells_by_fold, members_of
 from jaxalign.parallel import run_jobs
+from jaxalign.scoring.design import Design
 from jaxalign.scoring.fitting import FoldScores
-from jaxalign.scoring.folds.target_sets import FoldedData, TargetSet
+from jaxalign.scoring.folds.target_sets import TargetSet
 from jaxalign.scoring.statistics.aggregate import mean_over_sets
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS, BySubject, Estimate, t_over_z
-from jaxalign.scoring.statistics.regions import Regions
+from jaxalign.scoring.statistics.regions import find_regions
 
 Key = TypeVar("Key", bound=Hashable)
 
-_TILE_TARGETS = 128
-_TILE_DRAWS = 125
+_TILE_TARGETS, _TILE_DRAWS = 64, 125
+_BATCH_TARGETS = 128  # subjects with fewer are drawn for together
+_MOST_ON_HOST = 40_000_000  # values of r, which NumPy works out in the time that compiling takes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,38 +71,80 @@ def _refitting_factor(groups: np.ndarray | int) -> np.ndarray:
     return np.sqrt(2 * (freedom + 2) / freedom)
 
 
-def bootstrap(
-    fits: Mapping[Key, Sequence[FoldScores]],
-    responses: Iterable[Responses],
-    data: FoldedData,
-    regions: Regions,
-    resamples: int,
-    seed: int,
-) -> dict[Key, list[GroupDraws]]:
-    """Each fit has scores, and `responses` an array, for each target set. Gives the overall draws, then each region's.
+class Bootstrap:
+    """The draws for some `responses`, an array for each target set.
 
-    The draws depend on the data and the seed alone, so they pair across models and regions.
+    They depend on the data and the seed alone, so they pair across models and regions.
     """
-    random = np.random.default_rng(seed)
-    draws = -(-resamples // _TILE_DRAWS) * _TILE_DRAWS
-    counts = draw_cells(random, data.target_sets, draws)
-    by_set = list(zip(*fits.values(), strict=True))
-    observed = [
-        observed_sums(own_responses, each.folds, each.cells, own[0].fold_cells)
-        for each, own, own_responses in zip(data.target_sets, by_set, responses, strict=True)
-    ]
-    parts = [_draw_subjects(by_set, observed, counts, data, np.where(data.scored_targets, 0, -1))]
-    if regions:
-        regional = [[each.regional for each in scores if each.regional] for scores in by_set]
-        parts.append(_draw_subjects(regional, observed, counts, data, regions.of_target))
 
-    found: dict[Key, list[GroupDraws]] = {key: [] for key in fits}
-    for values, tested in (each for part in parts for each in zip(*part, strict=True)):
-        groups_of_subject = tested.sum(axis=1)
-        picks = draw_subjects(random, int(np.count_nonzero(groups_of_subject)), draws)[:resamples]
-        for key, own in zip(fits, values, strict=True):
-            found[key].append(GroupDraws(own[:resamples], int(tested.any(axis=0).sum()), groups_of_subject, picks))
-    return found
+    def __init__(self, responses: Iterable[Responses], design: Design) -> None:
+        self._design, self._random = design, np.random.default_rng(design.protocol.seed)
+        draws = -(-design.protocol.resamples // _TILE_DRAWS) * _TILE_DRAWS
+        self._counts = draw_cells(self._random, design.target_sets, draws)
+        self._fold_cells = [cells_by_fold(each.cells, each.folds) for each in design.target_sets]
+        self._observed = [
+            observed_sums(own, each.folds, each.cells, cells)
+            for each, own, cells in zip(design.target_sets, responses, self._fold_cells, strict=True)
+        ]
+
+    def draw(self, fits: Mapping[Key, Sequence[FoldScores]]) -> dict[Key, list[GroupDraws]]:
+        """Each fit has scores for each target set. Gives the overall draws, then each region's."""
+        by_set, resamples = list(zip(*fits.values(), strict=True)), self._design.protocol.resamples
+        parts = [(by_set, np.where(self._design.scored_targets, 0, -1))]
+        if regions := self._design.once(find_regions):
+            regional = [tuple(each.regional for each in own if each.regional) for own in by_set]
+            parts.append((regional, regions.of_target))
+        found: dict[Key, list[GroupDraws]] = {key: [] for key in fits}
+        for scores, region_of_target in parts:
+            medians = self._medians(scores, region_of_target)
+            for values, tested in zip(medians, self._tested(region_of_target), strict=True):
+                groups, of_subject = int(tested.any(axis=0).sum()), tested.sum(axis=1)
+                picks = draw_subjects(self._random, int(np.count_nonzero(of_subject)), len(self._counts))
+                for key, own in zip(fits, values, strict=True):
+                    found[key].append(GroupDraws(own[:resamples], groups, of_subject, picks[:resamples]))
+        return found
+
+    def _tested(self, region_of_target: np.ndarray) -> np.ndarray:
+        """[region, subject, cell]: whether there is a tested response."""
+        subjects = self._design.subject_of_target
+        tested = np.zeros((region_of_target.max() + 1, subjects.max() + 1, self._counts.shape[1]), bool)
+        for each, sums, fold_cells in zip(self._design.target_sets, self._observed, self._fold_cells, strict=True):
+            folds, cells, places = np.nonzero((sums[:, :, 0] > 0) & (region_of_target[each.targets] >= 0))
+            targets = each.targets[places]
+            tested[region_of_target[targets], subjects[targets], fold_cells[folds, cells]] = True
+        return tested
+
+    def _medians(self, by_set: Sequence[Sequence[FoldScores]], region_of_target: np.ndarray) -> np.ndarray:
+        """[region, fit, draw, subject]"""
+        subjects, sets, draws = self._design.subject_of_target, self._design.target_sets, len(self._counts)
+        values = np.full((region_of_target.max() + 1, len(by_set[0]), draws, subjects.max() + 1), np.nan, np.float32)
+        on_host = sum(len(own) * own[0].r.size for own in by_set) * draws <= _MOST_ON_HOST
+        at_once = draws if on_host else _TILE_DRAWS
+
+        def draw_for(targets: np.ndarray) -> None:
+            resampled, columns = [], []
+            for target_set, scores, sums in zip(sets, by_set, self._observed, strict=True):
+                if len(own := np.flatnonzero(np.isin(target_set.targets, targets))):
+                    resampled.append(_Resampled(scores, sums, own, on_host))
+                    columns.append(np.searchsorted(targets, target_set.targets[own]))
+            members = _by_size(members_of(subjects[targets] * len(values) + region_of_target[targets]))
+            for chunk in (slice(start, start + at_once) for start in range(0, draws, at_once)):
+                r = mean_over_sets([each.r(self._counts[chunk]) for each in resampled], columns, len(targets))
+                for own in members:
+                    medians = median_present(r[:, :, None] if own.shape[1] == len(targets) else r[..., own])
+                    first = targets[own[:, 0]]
+                    values[region_of_target[first], :, chunk, subjects[first]] = np.moveaxis(medians, 2, 0)
+
+        wanted = np.flatnonzero(region_of_target >= 0)
+        batch_of_subject = np.cumsum(np.minimum(np.bincount(subjects[wanted]), _BATCH_TARGETS)) // _BATCH_TARGETS
+        batches = members_of(batch_of_subject[subjects[wanted]])
+        run_jobs((functools.partial(draw_for, wanted[each]) for each in batches), len(batches))
+        return values
+
+
+def _by_size(members: list[np.ndarray]) -> list[np.ndarray]:
+    """Those of each length, stacked."""
+    return [np.array(list(alike)) for _, alike in itertools.groupby(sorted(members, key=len), len)]
 
 
 def draw_subjects(random: np.random.Generator, subjects: int, draws: int) -> np.ndarray:
@@ -106,58 +152,20 @@ def draw_subjects(random: np.random.Generator, subjects: int, draws: int) -> np.
     return copy.deepcopy(random).integers(max(subjects, 1), size=(draws, subjects))
 
 
-def _draw_subjects(
-    by_set: Sequence[Sequence[FoldScores]],
-    observed: Sequence[np.ndarray],
-    counts: np.ndarray,
-    data: FoldedData,
-    region_of_target: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """[region, fit, draw, subject] scores, and [region, subject, cell]: whether there is a tested response."""
-    regions, everyone = region_of_target.max() + 1, data.subject_of_target.max() + 1
-    values = np.full((regions, len(by_set[0]), len(counts), everyone), np.nan, np.float32)
-    tested = np.zeros((regions, everyone, counts.shape[1]), bool)
-    width = min(_TILE_TARGETS, np.bincount(data.subject_of_target).max())
-
-    def draw_for(subject: int) -> None:
-        targets = np.flatnonzero((data.subject_of_target == subject) & (region_of_target >= 0))
-        resampled, columns = [], []
-        for target_set, scores, sums in zip(data.target_sets, by_set, observed, strict=True):
-            if len(own := np.flatnonzero(np.isin(target_set.targets, targets))):
-                resampled.append(_Resampled(scores, sums, own, width))
-                columns.append(np.searchsorted(targets, target_set.targets[own]))
-                folds, cells, places = np.nonzero(sums[:, :, 0, own])
-                tested[
-                    region_of_target[target_set.targets[own[places]]], subject, scores[0].fold_cells[folds, cells]
-                ] = True
-        members = members_of(region_of_target[targets])
-        for start in range(0, len(counts), _TILE_DRAWS):
-            chunk = slice(start, start + _TILE_DRAWS)
-            r = mean_over_sets([each.r(counts[chunk]) for each in resampled], columns, len(targets))
-            for own in members:
-                inside = r if len(members) == 1 else r[..., own]
-                values[region_of_target[targets[own[0]]], :, chunk, subject] = median_present(inside)
-
-    subjects = np.unique(data.subject_of_target[region_of_target >= 0])
-    run_jobs((functools.partial(draw_for, subject) for subject in subjects), len(subjects))
-    return values, tested
-
-
 class _Resampled:
-    """The sums of some `targets` of one set, on the device in tiles of one `width`, so that one shape is compiled."""
+    """The sums of some `targets` of one set. On the device they lie in tiles of one width, so one shape is compiled."""
 
-    def __init__(self, scores: Sequence[FoldScores], observed: np.ndarray, targets: np.ndarray, width: int) -> None:
+    def __init__(self, scores: Sequence[FoldScores], observed: np.ndarray, targets: np.ndarray, on_host: bool) -> None:
         self._fold_cells, self._count, self._tiles = scores[0].fold_cells, len(targets), []
-        for tile in np.resize(targets, (-(-len(targets) // width), width)):
-            predicted, r = (
-                np.stack([each.sums[..., tile] for each in scores]),
-                np.stack([each.r[:, tile] for each in scores]),
-            )
-            self._tiles.append(jax.device_put((observed[..., tile], predicted, r)))
+        tiles = -(-len(targets) // _TILE_TARGETS)
+        for tile in np.array_split(targets if on_host else np.resize(targets, tiles * _TILE_TARGETS), tiles):
+            predicted = np.stack([each.sums[..., tile] for each in scores])
+            arrays = observed.take(tile, axis=-1), predicted, np.stack([each.r[:, tile] for each in scores])
+            self._tiles.append(arrays if on_host else jax.device_put(arrays))
 
     def r(self, counts: np.ndarray) -> np.ndarray:
         """[score, draw, target], for [draw, cell] counts."""
-        by_fold = counts[:, self._fold_cells].swapaxes(0, 1)
+        by_fold = beside(self._tiles, counts[:, self._fold_cells].swapaxes(0, 1))
         return np.concatenate([resampled_r(by_fold, *tile) for tile in self._tiles], axis=-1)[..., : self._count]
 
 
