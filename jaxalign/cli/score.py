@@ -19,14 +19,17 @@ def define(values: Flags) -> None:
     values.add_switch("ceiling", "Estimate a noise ceiling. Default: as the protocol says.")
     values.add_switch("gains", "Fit what the model adds to the baselines.", default=True)
     values.add_integer("permutations", "For a p-value per target; 1000 is usual.", default=0, lower_bound=0)
-    meaning = "Of the model's products. bfloat16 is quicker and less exact."
-    values.add_choice("precision", meaning, ["float32", "bfloat16"], default="float32")
+    shared.define_precision(values)
+    meaning = "Score this many language-selective units, of all layers, as one feature space."
+    values.add_integer("units", meaning, lower_bound=1)
+    values.add_string("localiser", "Your own stimuli for --units: a table of text and condition (S or N).")
 
 
 def run(values: Flags) -> None:
     data.check(values)
+    shared.check_exists(values, "localiser")
     settings = "language", "headline_layer", "ceiling", "gains", "permutations", "per_target", "test_groups"
-    changes = data.changes(values, *settings, "precision")
+    changes = data.changes(values, *settings, "precision", "units", "localiser")
     # All input is checked here, before JAX is imported.
     designs = benchmarks.prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
     out, options = Path(values.out), shared.options(values, "cache", "progress")

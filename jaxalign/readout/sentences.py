@@ -18,6 +18,7 @@ _TREE_TOKENS = 128
 _MASKED_TOKENS_AT_ONCE = 4_000_000
 
 Ids = tuple[int, ...]
+Words = tuple[int | None, ...]  # the word that each token is part of
 
 
 def sentence_log_probabilities(model: LanguageModel, sentences: Sequence[str], progress: Progress) -> np.ndarray:
@@ -34,7 +35,7 @@ def sentence_log_probabilities(model: LanguageModel, sentences: Sequence[str], p
     return np.concatenate([_masked(model, texts[start:end], words[start:end], progress) for start, end in bounds])
 
 
-def encode_sentences(model: LanguageModel, sentences: Sequence[str]) -> tuple[list[Ids], list[Ids]]:
+def encode_sentences(model: LanguageModel, sentences: Sequence[str]) -> tuple[list[Ids], list[Words]]:
     """Each one's ids between the special tokens, and the word that each of its own tokens is part of."""
     if not model.causal and model.tokenizer.special_id("mask") is None:
         raise InputError(f"the tokenizer of {model.name} has no mask token")
@@ -56,7 +57,8 @@ def _causal(model: LanguageModel, texts: list[Ids], unscored: int, progress: Pro
     """Each distinct beginning has one slot, for the probability of its last token."""
     distinct = sorted(set(texts))
     targets: list[int] = []
-    windows, slots_of_text = [], {}
+    windows: list[Window] = []
+    slots_of_text: dict[Ids, list[int]] = {}
     for tree in _trees(distinct, _TREE_TOKENS if model.packs else 0):
         ids: list[int] = []
         depths: list[int] = []
@@ -99,9 +101,10 @@ def _trees(texts: Iterable[Ids], size: int) -> Iterator[list[tuple[Ids, Ids]]]:
     yield tree
 
 
-def _masked(model: LanguageModel, texts: list[Ids], words: list[Ids], progress: Progress) -> np.ndarray:
+def _masked(model: LanguageModel, texts: list[Ids], words: list[Words], progress: Progress) -> np.ndarray:
     """Sentences that differ in one word have the same copy with that word masked, and it is run once."""
     mask, first = model.tokenizer.special_id("mask"), len(model.tokenizer.frame[0])
+    assert mask is not None
     reads_of_copy: dict[Ids, dict[tuple[int, int], int]] = {}  # the slot of each place and target
     targets: list[int] = []
     slots_of_text = []

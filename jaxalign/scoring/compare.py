@@ -10,7 +10,7 @@ from jaxalign.scoring.result import Result
 from jaxalign.scoring.statistics.estimates import Estimate
 from jaxalign.scoring.statistics.significance import q_values
 
-_ADDED = {"gain": "nested", "surprisal": "surprisal"}
+_ADDED = {"gain": "the nested layer", "surprisal": "surprisal"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,12 +140,12 @@ def _measured(result: Result, of: str, region: int | None) -> tuple[str, Estimat
         measure, estimate = f"headline {result.metric}", result.score_estimate(result.headline)
         index = None
     elif of in _ADDED:
-        added = [gain.added for gain in result.gains]
-        what = "the nested layer" if of == "gain" else "surprisal"
-        if _ADDED[of] not in added:
+        added = ["gain" if gain.of_features else "surprisal" for gain in result.gains]
+        what = "the units" if of == "gain" and result.chosen_units is not None else _ADDED[of]
+        if of not in added:
             needs = "gains" if of == "gain" else "gains, reading times and a causal model"
             raise InputError(f"{result.model} has no gain of {what}, which needs the grouped protocol with {needs}")
-        index = added.index(_ADDED[of])
+        index = added.index(of)
         measure = f"{result.gain_measure} of {what} beyond {result.gains[index].baseline}"
         estimate = result.gain_estimate(index)
     else:

@@ -57,7 +57,8 @@ def read_out(source: Source, design: Design, cache: bool, progress: bool) -> Mod
         bits = word_surprisal(source, benchmark, reading, plain=True, cache=cache, progress=progress)
         return ModelFeatures([], np.zeros((0, len(bits), 0)), source.depth, bits)
 
-    layers = scored_layers(source, reading.layers)
+    layers = candidate_layers(source, reading) if reading.units else scored_layers(source, reading.layers)
+    reading = dataclasses.replace(reading, units=None)  # they are picked out of these layers afterwards
     headline = _headline_layer(source, design, layers)
     if benchmark.reading_times and design.protocol.fits_gains and not isinstance(source, Features) and source.causal:
         reader = _reader(source, benchmark.stimuli, benchmark.grouping(reading.context), reading, layers)
@@ -100,10 +101,24 @@ def scored_layers(source: Source, layers: Iterable[int] | None) -> list[int]:
     return sorted(set(chosen))
 
 
+def candidate_layers(source: Source, reading: Reading) -> list[int]:
+    """Those that language-selective units are chosen from. It refuses a source that has too few."""
+    if isinstance(source, Features):
+        raise InputError(f"units are chosen by running a model on the localiser, and {source.name} is only features")
+    layers = scored_layers(source, reading.layers)
+    if reading.layers is None and reading.joining == "brainscore":
+        layers.remove(0)  # Brain-Score reads the blocks alone
+    if (reading.units or 0) > (count := len(layers) * source.width):
+        raise InputError(f"{source.name} has {count:,} units in {len(layers)} layer(s), so not {reading.units:,}")
+    return layers
+
+
 def hidden_states(
     source: Source, benchmark: Benchmark, reading: Reading, layers: list[int], **options: bool
 ) -> np.ndarray:
     """[layer, stimulus, unit]. The `options` are `cache` and `progress`."""
+    if reading.units:
+        raise InputError("this fits whole layers: only `score` and experiments take a protocol with units")
     if not isinstance(source, Features):
         return read_texts(source, benchmark.stimuli, benchmark.grouping(reading.context), reading, layers, **options)
     if layers == source.layers:

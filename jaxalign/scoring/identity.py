@@ -18,7 +18,7 @@ Record = Mapping[str, Any]
 # These add numbers to a result and change none. Each has its values' order, from asking least to asking most.
 _EXTRAS: dict[str, Callable[[Any], int]] = {"gains": int, "permutations": int, "ceiling": [False, None, True].index}
 # Older records lack these fields, so each counts only where it differs from the value that they were made with.
-_IMPLIED: dict[str, Any] = {"precision": "float32"}
+_IMPLIED: dict[str, Any] = {"precision": "float32", "units": None, "localiser": None}
 _LONGEST_VALUE = 40
 
 
@@ -62,7 +62,10 @@ def _settings_key(record: Record) -> str:
     # Whether the targets' labels are names or positions decides if subjects can give a ceiling. And the folds follow
     # the order of recording, which may be that of a table's lines.
     implied = record.get("named_targets"), record.get("folds_sha256")
-    return digest(_settings(record["protocol"]), *implied, version_of(record))
+    settings = _settings(record["protocol"])
+    if "localiser_sha256" in record:  # the stimuli count, and not where they lie
+        settings["localiser"] = record["localiser_sha256"]
+    return digest(settings, *implied, version_of(record))
 
 
 def version_of(record: Record) -> str:
@@ -87,7 +90,7 @@ def _settings(protocol: Mapping[str, Any]) -> dict[str, Any]:
 def variant_name(protocol: Protocol, changes: Mapping[str, Any]) -> str:
     """A named protocol's name, followed by the `changes` that were made to it, so that it never passes for it."""
     usual = _settings(dataclasses.asdict(get_protocol(protocol.name))) | _IMPLIED
-    if not protocol.original:
+    if not (protocol.original or protocol.units):
         del usual["layers"]  # the tables list them, so they are named only to tell two results apart
     changed = [name for name, value in usual.items() if changes.get(name) not in (None, value)]
     return " ".join([protocol.name, *(f"{name}={changes[name]}" for name in changed)])

@@ -1,9 +1,10 @@
 """A protocol is a value: every choice that scoring makes. Each stage has a class for the choices that it needs."""
 
 import dataclasses
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.settings import settings
@@ -12,6 +13,10 @@ SIMILARITIES: tuple[Any, ...] = ("rsa", "cka", "cka-debiased")
 FEWEST_FOLDS = 3  # one to test on, and two to choose the penalty between
 
 Stage = TypeVar("Stage", bound="Reading | Folding | Fitting | Summarising")
+
+
+def _as_text(path: Any) -> Any:
+    return str(path) if isinstance(path, PurePath) else path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Reading:
     layers: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
     headline_layer: int | None = None  # by default the nested choice, or else the layer that the original declares
     precision: Literal["float32", "bfloat16"] = "float32"  # of the model's products
+    units: PositiveInt | None = None  # so many language-selective units are scored, in place of each layer
+    localiser: Annotated[str, BeforeValidator(_as_text)] | None = None  # the stimuli that choose them: see `units.py`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +104,8 @@ class Protocol(Summarising, Fitting, Folding, Reading, _Naming):
         context, bos, joining, window, stride, closing_token, pooling, final_norm: how the model reads, as in `extract`.
         precision: of the model's products. "bfloat16" is quicker and less exact.
         layers, headline_layer: the layers to score, and one to report in place of each fold's own choice.
+        units, localiser: how many language-selective units of those layers to score as one space, and your own
+            stimuli to choose them with.
         complete_targets, excluded_subjects, log_times: which responses are used, and whether times are logged.
         splitter, folds, seed, fold_grouping, test_groups, gap, split_by: what is held out.
         estimator, alphas, standardize, per_target, equal_groups, leave_out, zero_if_constant: what is fitted.
@@ -131,6 +140,12 @@ class Protocol(Summarising, Fitting, Folding, Reading, _Naming):
             )
         if self.test_groups and (self.splitter != "groups" or self.is_similarity or self.permutations):
             raise InputError("test groups do not go with permutations, RSA, CKA or a published protocol's folds")
+        if self.localiser is not None and not self.units:
+            raise InputError("a localiser chooses units, so it needs their number: give --units")
+        if self.units and self.headline_layer is not None:
+            raise InputError("units are scored as one space, so they have no headline layer")
+        if self.units and self.estimator == "surprisal":
+            raise InputError(f"{self.name} scores reading times by surprisal, which has no units: use grouped")
 
     def only(self, stage: type[Stage]) -> Stage:
         """The choices that one stage needs."""

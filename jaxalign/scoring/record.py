@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 import jaxalign
+from jaxalign.datasets.localiser import load_localiser
 from jaxalign.datasets.own_features import Features
 from jaxalign.encoding.responses import gaps_of
 from jaxalign.files import digest
@@ -40,6 +41,7 @@ def describe_data(design: Design) -> dict[str, Any]:
         "folds_sha256": design.once(_digest_of_folds),
         "named_targets": benchmark.named_targets,
         **_describe_regions(benchmark.regions),
+        **design.once(_describe_localiser),
         "selection": dict(benchmark.selection),
         "stimuli": len(benchmark.stimuli),
         "rows": len(design.responses),
@@ -85,6 +87,10 @@ def _describe_regions(labels: np.ndarray | None) -> dict[str, Any]:
     if labels is None:
         return {}
     return {"regions": sorted(set(labels.tolist()) - {""}), "regions_sha256": digest(labels.tolist())}
+
+
+def _describe_localiser(design: Design) -> dict[str, str]:
+    return {"localiser_sha256": load_localiser(design.protocol.localiser).fingerprint} if design.protocol.units else {}
 
 
 def _digest_of_folds(design: Design) -> str:

@@ -21,17 +21,22 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 PARTIAL_R = "partial r"
 R_DIFFERENCE = "difference in r"  # version 1's gain: r with the addition, less the baseline's r
+UNITS = "units"  # the language-selective ones, as one feature space
 
 
 class Label(NamedTuple):
-    kind: str  # "layer", "nested" or "baseline"
+    kind: str  # "layer", "nested", "units" or "baseline"
     name: str
     layer: int | None = None
 
 
 class Gain(NamedTuple):
-    added: str  # "nested" for each fold's chosen layer, or "surprisal"
+    added: str  # "nested" for each fold's chosen layer, "units" or "surprisal"
     baseline: str  # the name of a label
+
+    @property
+    def of_features(self) -> bool:
+        return self.added != "surprisal"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +97,7 @@ class Result:
     region_draws: np.ndarray | None = None  # [region, 1 + gain, draw], for the headline and the gains
     region_subject_draws: np.ndarray | None = None  # [region, 1 + gain, draw, subject]; NaN without a t interval
     region_groups: np.ndarray | None = None  # [region]: how many were drawn
+    chosen_units: np.ndarray | None = None  # [unit, 3]: the rows of `unit_frame`
 
     def __repr__(self) -> str:
         names = f"model={self.model!r}, benchmark={self.benchmark!r}, protocol={self.protocol!r}"
@@ -252,6 +258,11 @@ class Result:
     def fold_frame(self) -> pd.DataFrame:
         """One row for each score and fold: its sizes, layer, penalty, inner error and median r over targets."""
         return self._identify(pd.DataFrame(self.folds).astype({"layer": "Int64"}))
+
+    def unit_frame(self) -> pd.DataFrame:
+        """One row for each language-selective unit, from the highest t down. Empty if layers were scored."""
+        units = pd.DataFrame(self.chosen_units, columns=["layer", "unit", "t"])
+        return self._identify(units.astype({"layer": int, "unit": int}))
 
     def _labels(self, more: Sequence[Label] = ()) -> pd.DataFrame:
         return pd.DataFrame([*self.labels, *more]).astype({"layer": "Int64"})[["kind", "layer", "name"]]

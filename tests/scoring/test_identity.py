@@ -3,7 +3,7 @@ import dataclasses
 from jaxalign.scoring.identity import identity, variant_name
 from jaxalign.scoring.protocols import Protocol
 
-LATER_FIELDS = ("precision",)
+LATER_FIELDS = "precision", "units", "localiser"
 
 
 def record_of(protocol):

@@ -13,7 +13,7 @@ from jaxalign.scoring.display.titles import with_titles
 
 _MOST_ROWS, _CROWDED = 128, 30
 _CAPTION = (
-    "Large marks are each region's headline score, and what the nested layer adds to the baseline. Lines are 95% "
+    "Large marks are each region's headline score, and what the model's features add to the baseline. Lines are 95% "
     "intervals, not corrected for the number of regions. Where there are several subjects, each is a small dot."
 )
 
@@ -22,7 +22,7 @@ def every_region(scores: pd.DataFrame, subjects: pd.DataFrame) -> Plot:
     """From the rows of `Result.region_frame` and `region_subject_frame`."""
     models = distinct_labels(scores["model"].unique())
     looks = {model: look(index) | {"label": label} for index, (model, label) in enumerate(models.items())}
-    adds = (scores["kind"] == "gain") & scores["name"].str.startswith("nested")
+    adds = (scores["kind"] == "gain") & scores["name"].str.startswith(("nested", "units"))
     shown = with_titles(scores).assign(adds=adds)[scores["headline"] | adds | (scores["kind"] == "baseline")]
     panels, heights = [], []
     for _, rows in shown.groupby(PANEL, sort=False):
@@ -65,7 +65,7 @@ def _draw_gains(rows: pd.DataFrame, subjects: pd.DataFrame, regions: list[str], 
         return
     _draw_marks(gains, subjects, regions, looks, axes)
     axes.set_yticks([])
-    axes.set(xlabel=measure_axis(gains), title=f"Beyond {gains['name'].iloc[0].removeprefix('nested beyond ')}")
+    axes.set(xlabel=measure_axis(gains), title=f"Beyond {gains['name'].iloc[0].partition(' beyond ')[2]}")
 
 
 def _draw_marks(rows: pd.DataFrame, subjects: pd.DataFrame, regions: list[str], looks: dict, axes: Axes) -> None:

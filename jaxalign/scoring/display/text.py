@@ -10,6 +10,7 @@ import pandas as pd
 from jaxalign.scoring.display.titles import data_titles
 
 MOST_REGIONS = 12  # that are listed
+_ADDED = {"nested": "The nested layer", "units": "The units", "surprisal": "Surprisal"}
 
 
 def format_result(result: Any, among: Iterable[str] = ()) -> str:
@@ -37,6 +38,9 @@ def score_cells(result: Any) -> list[list[str]]:
     marks = pd.Series(np.where(frame["headline"], "headline", np.where(frame["kind"] == "baseline", "baseline", "")))
     chosen = sorted({fold["layer"] for fold in result.folds if fold["kind"] == "nested"})
     marks[frame["kind"] == "nested"] += f" (layers chosen on training rows: {', '.join(map(str, chosen))})"
+    if result.chosen_units is not None:
+        layers = result.unit_frame()["layer"]
+        marks[result.headline] += f" (drawn from layers {layers.min()} to {layers.max()})"
     columns = [("", frame["name"]), *_with_interval(result.metric[:3], frame)]
     return _cells([*columns, ("normalised", _numbers(frame["normalised"], 10)), ("", marks)])
 
@@ -95,7 +99,7 @@ def _aligned(cells: list[list[str]]) -> list[str]:
 def _statistics(result: Any) -> list[str]:
     ceiling, lines = result.record["ceiling"], []
     for gain in result.gain_frame().itertuples():
-        added = "The nested layer" if gain.added == "nested" else "Surprisal"
+        added = _ADDED[gain.added]
         if math.isnan(gain.gain):
             lines.append(f"{added} beyond {gain.baseline}: n/a. The baseline explains all of it, or of the test rows.")
         else:
