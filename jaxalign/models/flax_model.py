@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
+from jaxalign.encoding.linear import jit
 from jaxalign.files import digest
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.attention import Trees
@@ -20,6 +22,9 @@ from jaxalign.models.transformer import Attention, Embedding, FeedForward, Head,
 
 # Logits exist only for this many tokens of the vocabulary at a time.
 _VOCABULARY_TILE = 2048
+_HASHING_THREADS = 4
+# Batches this small belong to short jobs, which gain more from compiling sooner than from code a few percent faster.
+_MOST_TOKENS_SOON = 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,7 +69,9 @@ class FlaxModel:
         arrays = sorted(flatten_dict(self.params, sep="/").items())
         # Stored results name GPT-2 and RoBERTa by their float32 values. A large model has no room for such copies.
         dtype = None if self.architecture.rotary else np.float32
-        return digest(self.architecture.as_stored(), [digest(np.asarray(array, dtype)) for _, array in arrays])
+        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+            digests = list(threads.map(lambda named: digest(np.asarray(named[1], dtype)), arrays))
+        return digest(self.architecture.as_stored(), digests)
 
     def rounded(self) -> "FlaxModel":
         """The same weights, with the inputs of most products rounded to bfloat16. All else stays float32."""
@@ -89,14 +96,14 @@ class FlaxModel:
         if batch.branching:  # every token is read, and a fork for several targets, but its logits are needed once
             places, batch = batch.picks, dataclasses.replace(batch, picks=np.arange(batch.tokens.size, dtype=np.int32))
         picked = list(self._layers(batch, self.depth))
-        top = _run(Head(self.architecture), self.params["head"], picked[-1])
+        top = _run_soon(Head(self.architecture), self.params["head"], picked[-1])
         in_set = np.isin(np.arange(self.architecture.vocabulary), token_set) if len(token_set) else None
         values = _log_probabilities(top, *output_layer(self.params), places, targets, in_set, self.rounds)
         return [*self._chosen(picked, layers, final_norm), *values]
 
     def _chosen(self, picked: list[jax.Array], layers: Sequence[int], final_norm: bool) -> list[jax.Array]:
         if final_norm and self.causal and self.depth in layers:
-            picked[-1] = _run(Head(self.architecture), self.params["head"], picked[-1])
+            picked[-1] = _run_soon(Head(self.architecture), self.params["head"], picked[-1])
         return [picked[layer] for layer in layers]
 
     def _layers(self, batch: Batch, top: int) -> Iterator[jax.Array]:
@@ -104,25 +111,28 @@ class FlaxModel:
         shape, params = self.architecture, self.params
         positions, segments, picks = jax.device_put((batch.positions, batch.segments, batch.picks))
         texts = Trees(positions) if batch.branching else segments
-        states = _run(Embedding(shape), params["embedding"], batch.tokens, positions)
+        run = _run_soon if batch.tokens.size <= _MOST_TOKENS_SOON else _run
+        states = _run_soon(Embedding(shape), params["embedding"], batch.tokens, positions)
         yield _pick(states, picks)
         for block in range(top):
             attention = Attention(shape, rounds=self.rounds, **shape.attention_kind(block))
             scale = shape.attention_scale(block)
-            halves = [_run(attention, params[f"attention_{block}"], states, positions, texts, scale), states]
+            halves = [run(attention, params[f"attention_{block}"], states, positions, texts, scale), states]
             # Nothing attends to the last block's output, so its feed-forward half runs on the picks alone.
             if last := block + 1 == top:
                 halves = [_pick(each, picks) for each in halves]
-            states = _run(FeedForward(shape, rounds=self.rounds), params[f"feed_forward_{block}"], *halves)
+            states = run(FeedForward(shape, rounds=self.rounds), params[f"feed_forward_{block}"], *halves)
             yield states if last else _pick(states, picks)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _run(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: Any) -> jax.Array:
+def _apply(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: Any) -> jax.Array:
     return jnp.asarray(part.apply({"params": params}, *inputs))
 
 
-@jax.jit
+_run, _run_soon = jax.jit(_apply, static_argnums=0), jit(_apply, static_argnums=0)
+
+
+@jit
 def _pick(states: jax.Array, picks: jax.Array) -> jax.Array:
     return states.reshape(-1, states.shape[-1])[picks]
 

@@ -1,6 +1,8 @@
 """Finding and opening the weights in a Hugging Face folder, without running anything from them."""
 
 import functools
+import json
+import mmap
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,7 @@ from jaxalign.files import read_json
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 # Weights of these types are kept so. Any other becomes float32.
 HALF_TYPES = ("float16", "bfloat16")
+_SAFETENSORS_TYPES = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 def import_torch(purpose: str) -> ModuleType:
@@ -49,17 +52,29 @@ def _damaged(file: Path, error: Exception) -> InputError:
 
 
 def _open_safetensors(file: Path) -> dict[str, Callable[[], np.ndarray]]:
+    """The library checks the file. Its own arrays would have to be copied once more, which doubles the time."""
     try:
-        opened = safetensors.safe_open(file, framework="numpy")
+        names = safetensors.safe_open(file, framework="numpy").keys()
     except safetensors.SafetensorError as error:
         raise _damaged(file, error) from error
+    with file.open("rb") as opened:
+        header = json.loads(opened.read(int.from_bytes(opened.read(8), "little")))
+        data_start = opened.tell()
 
     def read(name: str) -> np.ndarray:
-        # Opened anew, because every page that has been read stays in memory for as long as the file is mapped.
-        with safetensors.safe_open(file, framework="numpy") as reopened:
-            return reopened.get_tensor(name)
+        entry = header[name]
+        if entry["dtype"] not in _SAFETENSORS_TYPES:
+            raise InputError(f"{file} holds {name} as {entry['dtype']}: quantised weights cannot be read")
+        start, end = entry["data_offsets"]
+        # Memory of its own begins at a page, and a CPU device takes such an array without copying it.
+        memory = mmap.mmap(-1, end - start or 1, access=mmap.ACCESS_COPY)
+        with file.open("rb") as opened:
+            opened.seek(data_start + start)
+            if opened.readinto(memory) < end - start:
+                raise _damaged(file, EOFError(f"it ends within {name}"))
+        return np.ndarray(entry["shape"], _SAFETENSORS_TYPES[entry["dtype"]], memory)
 
-    return {name: functools.partial(read, name) for name in opened.keys()}  # noqa: SIM118
+    return {name: functools.partial(read, name) for name in names}
 
 
 def _open_pickled(file: Path) -> dict[str, Callable[[], np.ndarray]]:

@@ -13,7 +13,9 @@ from jaxalign.progress import Progress, progress_bar
 from jaxalign.readout.windows import Window
 
 # A CPU is at full speed on a batch that still fits its cache; an accelerator needs far more.
-_CPU_BATCH_TOKENS = 512
+_CPU_BATCH_TOKENS = 1024
+# A job of fewer batches than this halves them, since their padding would cost more than their size gains.
+_FEWEST_CPU_BATCHES = 12
 _ACCELERATOR_BATCH_TOKENS = 16384
 _SHORTEST_LINE = 128
 _FEWEST_PICKS = 64
@@ -94,14 +96,20 @@ def _assemble(layout: _Layout, pad_picks: bool) -> tuple[Batch, np.ndarray]:
     return Batch(tokens, positions, segments, flat, branching), np.concatenate(slots)
 
 
+def _batch_tokens(windows: Sequence[Window]) -> int:
+    if jax.default_backend() != "cpu":
+        return _ACCELERATOR_BATCH_TOKENS
+    short = sum(len(window.ids) for window in windows) < _FEWEST_CPU_BATCHES * _CPU_BATCH_TOKENS
+    return _CPU_BATCH_TOKENS // 2 if short else _CPU_BATCH_TOKENS
+
+
 def run_windows(
     model: LanguageModel, windows: Sequence[Window], compute: Callable[[Batch, np.ndarray], Any], progress: Progress
 ) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
     """Calls `compute(batch, slots)` for arrays of [pick, ...], and yields the slots and results of real reads."""
     if not windows:
         return
-    batch_tokens = _CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_TOKENS
-    layouts = (_packed if model.packs else _padded)(windows, batch_tokens)
+    layouts = (_packed if model.packs else _padded)(windows, _batch_tokens(windows))
 
     def launch(layout: _Layout) -> tuple[int, np.ndarray, Any]:
         batch, slots = _assemble(layout, pad_picks=model.packs)

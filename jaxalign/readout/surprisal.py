@@ -88,11 +88,15 @@ def word_bits(
         slots = offset + reads + 1 - len(opening)
         windows += causal_windows(ids, reads, slots, context, stride, pinned=pinned, predicting=True)
     boundaries = _word_boundaries(model) if boundary_correction else []
+    end = model.tokenizer.special_id("eos")
+    if bos and boundary_correction:  # the last slot holds the chance that a text ends before it begins
+        windows.append(Window(np.array(opening, np.int32), np.array([len(opening) - 1]), np.array([len(targets)])))
+    targets = np.append(targets, np.int32(end or 0))
     of_token, of_boundary = log_probabilities(model, windows, targets, boundaries, progress, reader)
 
+    # A text's first word has no leading space, so it competes only with the other tokens that have none.
+    unspaced_start = np.log(-np.expm1(of_boundary[-1]) + (0 if end is None else np.exp(of_token[-1])))
     spaced = set(boundaries)
-    unspaced_start = _log_unspaced_start(model, opening) if bos and boundary_correction else np.nan
-
     nats = np.empty(sum(len(passage.rows) for passage in passages))
     for passage, offset in zip(passages, offsets, strict=False):
         costs = -of_token[offset : offset + len(passage.ids)]
@@ -120,10 +124,3 @@ def _word_boundaries(model: LanguageModel) -> list[int]:
         raise InputError(f"the tokenizer of {model.name} has no leading-space tokens: turn boundary_correction off")
     end = model.tokenizer.special_id("eos")
     return model.tokenizer.word_openers + ([] if end is None else [end])
-
-
-def _log_unspaced_start(model: LanguageModel, opening: list[int]) -> float:
-    """A text's first word has no leading space, so it competes only with the other tokens that have none."""
-    window = Window(np.array(opening, np.int32), np.array([len(opening) - 1]), np.array([0]))
-    _, spaced = log_probabilities(model, [window], np.zeros(1, np.int32), model.tokenizer.word_openers, progress=False)
-    return float(np.log(-np.expm1(spaced[0])))

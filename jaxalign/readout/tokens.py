@@ -6,7 +6,6 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 
 from jaxalign.errors import InputError, unknown
 from jaxalign.models.tokenizer import Tokenizer
@@ -69,10 +68,10 @@ def rows_by_group(groups: Iterable[Hashable] | None, count: int) -> list[list[in
 def check_texts(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         raise InputError("texts must be a list of strings, one a row, not a single string")
-    if isinstance(texts, pd.DataFrame):
-        if texts.shape[1] != 1:
-            raise InputError(f"texts is a DataFrame of {texts.shape[1]} columns: give the column with the text")
-        texts = texts.iloc[:, 0]
+    if hasattr(texts, "columns"):  # a DataFrame, told so because importing pandas takes as long as loading a model
+        if len(texts.columns) != 1:
+            raise InputError(f"texts is a DataFrame of {len(texts.columns)} columns: give the column with the text")
+        texts = np.asarray(texts)[:, 0]
     texts = list(texts)
     for row, text in enumerate(texts):
         if not isinstance(text, str) or not text.strip():
