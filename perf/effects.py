@@ -64,7 +64,7 @@ def by_statsmodels(
     without = " + ".join(["y ~ C(subject)", *covariates])
     with_them = " + ".join([without, *lags])
     clusters = np.column_stack([pd.factorize(trials[name])[0] for name in ("subject", "item")])
-    clusters = clusters if clusters[:, 0].any() else clusters[:, 1]
+    clusters = clusters if clusters[:, 0].any() else trials["group"]
     whole = smf.ols(with_them, trials).fit(cov_type="cluster", cov_kwds={"groups": clusters})
     gain = 0.0
     for fold, test in trials.groupby("fold"):

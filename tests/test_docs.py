@@ -101,6 +101,10 @@ def write_files(text):
     )
     words.to_csv("all_stories.tok", sep="\t", index=False)
     words.assign(meanItemRT=random.uniform(200, 500, 100)).to_csv("processed_wordinfo.tsv", sep="\t", index=False)
+    if "data_EEG.csv" in text:
+        trials = words.rename(columns={"item": "sent_nr", "zone": "word_pos"}).assign(subj_nr=1, reject_data=False)
+        trials[["N400", "baseline", "log_freq", "nr_char"]] = random.normal(size=(100, 4))
+        trials.assign(reject_word=trials["word_pos"] == 0).to_csv("data_EEG.csv", sep="\t", index=False)
     if "books" in text:
         Path("books").mkdir()
         for number, book in enumerate(grammar.documents(4000, seed=1, sentences=20)):

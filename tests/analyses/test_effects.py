@@ -41,7 +41,7 @@ def load(trials, **options):
 def assert_agrees(result, trials, covariates, lags):
     """The expected values come from the user's own table. Only the folds are taken from the result."""
     folds = result.trial_frame().drop_duplicates("item").set_index("item")["fold"]
-    trials = trials.assign(fold=trials["item"].map(folds))
+    trials = trials.assign(fold=trials["item"].map(folds), group=trials["sentence"])
     assert result.sizes[0, 0] == len(trials) and trials.groupby("sentence")["fold"].nunique().max() == 1
     slopes, errors, gain = by_statsmodels(trials, covariates, lags)
     np.testing.assert_allclose(np.hstack([result.slopes[0], result.errors[0]]), np.hstack([slopes, errors]), rtol=1e-6)
@@ -119,6 +119,17 @@ def test_readers_of_one_story_each_are_tested_on_its_sentences(study):
     options = {"context_column": "story", "order_column": "item", "covariates": "voltage"}
     (result,) = fit(load(trials, **options), study[0])
     assert_agrees(result, trials.assign(y=trials["n400"]), ["voltage"], ["bits"])
+
+
+def test_the_readers_of_a_named_benchmark_are_one_response(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXALIGN_DATA", str(tmp_path))
+    assemblies.install("futrell2018", assemblies.futrell(), tmp_path, monkeypatch)
+    usual, changed = (
+        prepare_effects(jaxalign.load_benchmark("futrell2018", **options))
+        for options in ({}, {"covariates": "default", "spillover": 0})
+    )
+    assert list(usual.responses) == ["reading time"] and usual.fingerprint != changed.fingerprint
+    assert "length_2" in usual.covariates and "length_1" not in changed.covariates
 
 
 @pytest.mark.parametrize(

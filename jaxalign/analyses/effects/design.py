@@ -107,7 +107,7 @@ class EffectsDesign:
                 "context": benchmark.groupings["context"][stimuli],
                 "word": np.array(benchmark.stimuli, object)[stimuli],
             }
-            columns |= {"fold": regression.folds + 1, "y": regression.response}
+            columns |= {"group": regression.groups + 1, "fold": regression.folds + 1, "y": regression.response}
             if benchmark.reading_times:
                 columns["ms"] = np.asarray(benchmark.responses)[rows, targets]
             columns |= _by_lag("surprisal", lagged[stimuli])

@@ -56,9 +56,14 @@ class Regression:
 
     @property
     def freedom(self) -> int:
-        """Of the slopes' t statistics: the fewer of subjects and items, less one. One subject is no sample of them."""
-        subjects, items = int(self.subjects.max()), int(self.items.max())
+        """Of the slopes' t statistics: the fewer of the two kinds of cluster, less one."""
+        subjects, items = int(self.subjects.max()), int(self._clusters.max())
         return min(subjects, items) if subjects else items
+
+    @property
+    def _clusters(self) -> np.ndarray:
+        """The items. Of one subject, often a mean of many, each is a single trial, and neighbours share their noise."""
+        return self.items if self.subjects.any() else self.groups
 
     def beyond_covariates(self, values: np.ndarray) -> np.ndarray:
         """[trial, column] residuals. A column of which only rounding is left becomes 0."""
@@ -78,7 +83,7 @@ class Regression:
 
     def standard_errors(self, influence: np.ndarray, predictors: int) -> np.ndarray:
         """[column], clustered by subject and by item (Cameron, Gelbach and Miller 2011), as statsmodels has them."""
-        by_subject, by_item, by_both = self._variances(influence, self.items)
+        by_subject, by_item, by_both = self._variances(influence, self._clusters)
         variance = by_subject + by_item - by_both
         variance = np.where(variance > 0, variance, np.maximum(by_subject, by_item))  # a difference may be negative
         return np.sqrt(variance * (len(influence) - 1) / (len(influence) - self.parameters - predictors))

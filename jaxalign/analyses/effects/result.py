@@ -28,7 +28,7 @@ class Effects:
         model, benchmark: their names.
         responses: the names of the response columns.
         slopes: [response, lag] in the response's units per bit, or log ms for reading times. Lag 0 is the word itself.
-        errors: [response, lag], their standard errors, clustered by subject and by item.
+        errors: [response, lag], their standard errors, clustered by subject and by item; for one subject, by sentence.
         freedom: [response], the degrees of freedom of their intervals.
         delta_ll: [response], the held-out gain in log-likelihood, in nats per observation.
         draws: [response, draw] of that gain. They pair with another model's on the same data.
