@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from jaxalign.datasets.benchmark import Benchmark
-from jaxalign.datasets.by_name import load_benchmark
+from jaxalign.datasets.by_name import as_benchmark
 from jaxalign.datasets.words import places_in_sentence
 from jaxalign.encoding.inputs import check_cohorts
 from jaxalign.encoding.nan_statistics import mean_present
@@ -93,12 +92,7 @@ class Design(FoldedData):
 
 
 def prepare(benchmark: Benchmark | str | Path, protocol: Protocol | str = "grouped") -> Design:
-    if isinstance(benchmark, pd.DataFrame):
-        raise InputError(
-            "say which of the DataFrame's columns is which: give jaxalign.load_benchmark(frame, text_column=..., "
-            "response_columns=[...]) as the benchmark"
-        )
-    benchmark = benchmark if isinstance(benchmark, Benchmark) else load_benchmark(benchmark)
+    benchmark = as_benchmark(benchmark)
     protocol = _settled(adapt(get_protocol(protocol), benchmark), benchmark)
     if (tidied := tidy(benchmark.stimuli, protocol.joining)) != benchmark.stimuli:
         benchmark = dataclasses.replace(benchmark, stimuli=tidied)

@@ -87,10 +87,10 @@ def test_predictions_of_float64_responses_keep_their_offsets(solver, monkeypatch
     np.testing.assert_allclose(fit.predictions[1][0], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(("shape", "per_target"), [((40, 60, 100), False), ((150, 8, 4), True)])
+@pytest.mark.parametrize(("shape", "per_target"), [((40, 60, 100), False), ((150, 8, 2), True)])
 def test_the_compiled_steps_give_what_they_give_on_the_host(shape, per_target, monkeypatch):
     x, y, groups = problem(*shape)
-    y[::7, 1] = np.nan
+    y[::7] = np.nan
     options = {"per_target": per_target, "cells": groups, "predictions": True}
     with monkeypatch.context() as patched:
         patched.delattr(jax, "device_put")
@@ -120,4 +120,5 @@ def test_one_kernel_for_all_folds_is_ridgecv_on_each(targets, least_alpha, monke
             predicted = peer.predict(x[layer, test].astype(float))
             assert fit.inner_error[layer, fold] == pytest.approx(-peer.best_score_, rel=1e-4)
             np.testing.assert_allclose(fit.predictions[fold][layer], predicted, atol=1e-3)
-            np.testing.assert_allclose(fit.r[layer, fold, 1:], oracles.pearson(predicted, y[test])[1:], atol=1e-4)
+            r = oracles.pearson(predicted[:, 1:], y[test, 1:])
+            np.testing.assert_allclose(fit.r[layer, fold, 1:], r, atol=1e-4)

@@ -62,9 +62,8 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
     def score_fold(fold: int) -> None:
         split = splits.take(fold)
         outcome = without_padding(_evaluate(maps[fold], tiled, split, problem.method.predictions), len(columns))
-        record(
-            fit, slice(None), fold, FittedTargets(columns, split, offsets, outcome, chosen[:, fold], errors[:, fold])
-        )
+        fitted = FittedTargets(columns, split, offsets, outcome, chosen[:, fold], errors[:, fold])
+        record(fit, slice(None), fold, fitted)
         bar.update()
 
     with progress_bar("Fitting", len(features) + len(folds), None, progress) as bar:
