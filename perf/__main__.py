@@ -26,6 +26,7 @@ SCRIPTS = (
     "stories banded --backends torch",
     "similarity",
     "functions",
+    "sentences",
     "commands",
 )
 

@@ -1,5 +1,6 @@
 """The `jaxalign` command: picks the subcommand, parses its flags, and turns bad input into one line."""
 
+import gc
 import importlib
 import os
 import sys
@@ -33,11 +34,22 @@ COMMANDS = {
     "throughput": "Time training, read-out and scoring on this hardware.",
 }
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_DEVICE = ("Unknown backend", "Unable to initialize backend")  # JAX has no type of error for these
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if argv is None else argv
+    """Without `argv` this is the whole process, and takes its arguments."""
+    if argv is not None:
+        return _run(argv)
+    # Imports make a million objects that last. Searching them for garbage slows imports by a fifth, and the exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _run(arguments: list[str]) -> int:
     try:
         return _dispatch(arguments) or 0
     except (InputError, flags.Error) as error:

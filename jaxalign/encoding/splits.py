@@ -50,6 +50,11 @@ def members_of(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
 
 
+def as_slice(indices: np.ndarray) -> Any:
+    """A slice if the indices are consecutive, which is several times as quick to index with."""
+    return slice(indices[0], indices[-1] + 1) if len(indices) and (np.diff(indices) == 1).all() else indices
+
+
 def cells_by_fold(cells: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
     """[fold, cell]: the [row] labels that are among each fold's test rows, with -1 for padding."""
     return stack_padded([np.unique(cells[test]) for _, test in folds])

@@ -11,7 +11,7 @@ from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.nan_statistics import mean_present, median_present
 from jaxalign.encoding.responses import Responses, gaps_of, take
 from jaxalign.encoding.scores import choose_solver, solve
-from jaxalign.encoding.solvers import batched, one_kernel, pools
+from jaxalign.encoding.solvers import batched, pools
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, empty_fit
 from jaxalign.encoding.splits import members_of
@@ -77,7 +77,7 @@ def fit_layers(
     if method.penalty != "shared":
         overall = solve(problem, features, progress)
         regional = _with_errors_by_region(overall, codes)
-    elif choose_solver(problem, features.shape[2]) in (batched.solve, one_kernel.solve):
+    elif choose_solver(problem, features.shape[2]) is batched.solve:
         checked = inputs.for_precision(features, method.float64)
         overall, regional = pools.solve(problem, checked, [np.zeros_like(codes), codes], progress)
     else:  # these solvers spend their time on the targets, so fitting the regions apart only doubles it

@@ -10,7 +10,7 @@ import jaxalign
 from jaxalign.encoding import scores
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Stored
-from jaxalign.encoding.solvers import batched, lanczos, one_kernel, penalty, streamed
+from jaxalign.encoding.solvers import batched, lanczos, maps, one_kernel, penalty, streamed
 from jaxalign.encoding.solvers.problem import Problem
 from tests import oracles
 from tests.encoding.test_scores import problem
@@ -96,6 +96,7 @@ def test_the_compiled_steps_give_what_they_give_on_the_host(shape, per_target, m
         patched.delattr(jax, "device_put")
         on_host = jaxalign.ridge_scores(x, y, GroupKFold(3), groups, **options)
     monkeypatch.setattr(batched, "_MOST_HOST_FITS", 0)
+    monkeypatch.setattr(maps, "suits", lambda *_: False)
     compiled = jaxalign.ridge_scores(x, y, GroupKFold(3), groups, **options)
     for found, expected in zip(*([fit.r, fit.alpha, fit.inner_error] for fit in (compiled, on_host)), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
@@ -104,14 +105,13 @@ def test_the_compiled_steps_give_what_they_give_on_the_host(shape, per_target, m
 
 
 @pytest.mark.parametrize(("targets", "least_alpha"), [(3, 1e-3), (130, 1e-3), (3, 1e-12)])
-def test_one_kernel_for_all_folds_is_ridgecv_on_each(targets, least_alpha, monkeypatch):
-    monkeypatch.setattr(scores, "choose_solver", lambda *_, **__: one_kernel.solve)
+def test_one_kernel_for_all_folds_is_ridgecv_on_each(targets, least_alpha):
     x, y, _ = problem(53, 80, targets, layers=3)
     x[0, 50], x[0, 20], x[2] = x[0, 1], x[0, 21], 0.7  # equal rows in two folds and in one, and a constant layer
     y[11:, 0] = 0.3  # constant where the first fold trains
     alphas, folds = np.geomspace(least_alpha, 1e5, 9), [(train[1:], test) for train, test in KFold(5).split(y)]
     method = Method("shared", False, True, predictions=True)
-    assert one_kernel.suits(Problem.checked(53, y, folds, None, alphas, method), units=80)
+    assert one_kernel.suits(Problem.checked(53, y, folds, None, alphas, method), x) == (least_alpha > 1e-12)
     fit = jaxalign.ridge_scores(x, y, folds, alphas=alphas, standardize=False, predictions=True)
     assert np.isnan(fit.r[2]).all() and np.isnan(fit.r[:, 0, 0]).all()
     for layer in range(2):

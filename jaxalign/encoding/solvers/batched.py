@@ -15,10 +15,12 @@ import numpy as np
 from jaxalign.encoding.linear import Array, beside, jit_on_device, namespace
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import without_offsets
+from jaxalign.encoding.solvers import maps
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
 from jaxalign.encoding.solvers.fold_fit import FoldFit, fit_folds, prepare_folds
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
+from jaxalign.encoding.solvers.spectrum import MOST_HOST_DIRECTIONS
 from jaxalign.encoding.solvers.target_tiles import TargetTiles, to_tiles, without_padding
 from jaxalign.encoding.splits import Split
 from jaxalign.parallel import Kept, run_jobs
@@ -30,8 +32,7 @@ _FEW_TARGETS = 16
 # A CPU gains nothing from a tile that outgrows its cache.
 _CPU_TILE_BYTES = 2**24
 _WORKING_BYTES = 2**31
-# On the host each fit costs a few milliseconds more, and NumPy decomposes in float64.
-_MOST_HOST_FITS, _MOST_HOST_DIRECTIONS = 400, 512
+_MOST_HOST_FITS = 400  # each costs a few milliseconds more there
 _HOST_TILE_TARGETS = 1536
 
 _fit_folds = jit_on_device(fit_folds, static_argnames="method")
@@ -45,6 +46,8 @@ class Tiled(NamedTuple):
 
 
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
+    if maps.suits(problem, features):
+        return maps.solve(problem, features, fit, progress)
     method = problem.method
     cohorts, tiled, offsets = tiled_cohorts(problem, suits_host(problem, features.shape))
     layer_tiles, fold_tiles, workers = choose_tiles(features.shape, cohorts, tiled, method)
@@ -86,7 +89,7 @@ def suits_host(problem: Problem, shape: tuple[int, ...]) -> bool:
     """Whether NumPy is quicker than compiling, for [layer, row, unit] features."""
     fits = shape[0] * len(problem.wanted_folds) * len(problem.gaps.cohorts())
     directions = min(shape[2], max(len(train) for train, _ in problem.folds))
-    return jax.default_backend() == "cpu" and fits <= _MOST_HOST_FITS and directions <= _MOST_HOST_DIRECTIONS
+    return jax.default_backend() == "cpu" and fits <= _MOST_HOST_FITS and directions <= MOST_HOST_DIRECTIONS
 
 
 def _settle(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.splits import Fold, Split
+from jaxalign.encoding.splits import Fold, Split, as_slice
 
 
 class FittedTargets(NamedTuple):
@@ -63,8 +63,7 @@ def empty_fit(problem: Problem, layers: int) -> Fit:
 
 
 def record(fit: Fit, layers: int | slice, fold: int, fitted: FittedTargets) -> None:
-    # Assigning through a slice is several times quicker than through a list of all the indices.
-    columns = slice(None) if len(fitted.columns) == fit.r.shape[2] else fitted.columns
+    columns = as_slice(fitted.columns)
     fit.r[layers, fold, columns] = fitted.outcome.r
     if fit.alpha is not None and fit.inner_error is not None:
         place = (layers, fold, columns)[: fit.alpha.ndim]

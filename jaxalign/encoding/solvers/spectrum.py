@@ -15,6 +15,7 @@ from jaxalign.encoding.splits import Split
 # Float32 features hold only rounding there.
 RANK_CUTOFF = 1e-6
 _HARDEST_SHRINKAGE = 1e9
+MOST_HOST_DIRECTIONS = 512  # NumPy decomposes in float64, which takes twice as long
 
 
 class Spectrum(NamedTuple):

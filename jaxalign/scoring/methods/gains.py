@@ -8,6 +8,7 @@ could be worked out from the others, and wide layers would be fitted with far to
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from jaxalign.encoding.linear import column_dots
 from jaxalign.encoding.nan_statistics import mean_present
 from jaxalign.encoding.responses import Gaps, Responses, Stored, gaps_of, same_gaps, take
 from jaxalign.encoding.splits import members_of
-from jaxalign.parallel import Kept
+from jaxalign.parallel import Kept, run_jobs
 from jaxalign.progress import Progress
 from jaxalign.scoring.fitting import Choices, FoldScores, choose_by_fold, fit_layers
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, TargetSet
@@ -24,6 +25,7 @@ from jaxalign.scoring.protocols import Fitting
 
 # Relative to a column's size. Float32 features hold only rounding below it.
 _ROUNDING = 1e-6
+_TILE_TARGETS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +89,7 @@ def beyond_baseline(
         doubled_gaps = Gaps(np.tile(gaps.patterns, (2, 1)), gaps.of_target)
         twice = Stored(source, np.arange(2 * rows), np.arange(responses.shape[1]), doubled_gaps)
     else:
-        twice = source[:, :]
+        twice = source.whole()
     folds = [(train, rows + test) for train, test in target_set.folds]
     doubled: dict[str, Any] = {name: np.tile(getattr(target_set, name), 2) for name in ("rows", "groups", "cells")}
     target_set = dataclasses.replace(target_set, folds=folds, **doubled)
@@ -140,3 +142,12 @@ class _Residuals:
         # Test rows reach the training side only by what the baseline explains of them, and that is never scored.
         trained = residuals(values, self.baseline, np.zeros_like(self.fold_of_row))
         return np.concatenate([trained, residuals(values, self.baseline, self.fold_of_row)])[index[0]]
+
+    def whole(self) -> np.ndarray:
+        values, starts = np.empty(self.shape, np.float32), range(0, self.shape[1], _TILE_TARGETS)
+
+        def fill(columns: slice) -> None:
+            values[:, columns] = self[:, columns]
+
+        run_jobs((functools.partial(fill, slice(start, start + _TILE_TARGETS)) for start in starts), len(starts))
+        return values

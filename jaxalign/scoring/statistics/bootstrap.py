@@ -14,7 +14,7 @@ from jaxalign.encoding.bootstrap import draw_counts, observed_sums, resampled_r
 from jaxalign.encoding.linear import beside
 from jaxalign.encoding.nan_statistics import median_present
 from jaxalign.encoding.responses import Responses
-from jaxalign.encoding.splits import cells_by_fold, members_of
+from jaxalign.encoding.splits import as_slice, cells_by_fold, members_of
 from jaxalign.parallel import run_jobs
 from jaxalign.scoring.design import Design
 from jaxalign.scoring.fitting import FoldScores
@@ -159,8 +159,9 @@ class _Resampled:
         self._fold_cells, self._count, self._tiles = scores[0].fold_cells, len(targets), []
         tiles = -(-len(targets) // _TILE_TARGETS)
         for tile in np.array_split(targets if on_host else np.resize(targets, tiles * _TILE_TARGETS), tiles):
-            predicted = np.stack([each.sums[..., tile] for each in scores])
-            arrays = observed.take(tile, axis=-1), predicted, np.stack([each.r[:, tile] for each in scores])
+            own = as_slice(tile)
+            predicted, r = (np.stack([getattr(each, name)[..., own] for each in scores]) for name in ("sums", "r"))
+            arrays = np.ascontiguousarray(observed[..., own]), predicted, r
             self._tiles.append(arrays if on_host else jax.device_put(arrays))
 
     def r(self, counts: np.ndarray) -> np.ndarray:
