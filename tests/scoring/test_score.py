@@ -137,6 +137,21 @@ def test_draws_are_the_same_in_compiled_tiles_and_for_subjects_of_any_size(monke
     np.testing.assert_allclose(draws(subjects >= 0), on_host, atol=1e-5)
 
 
+@pytest.mark.parametrize("subjects", [4, 5])
+def test_large_subjects_take_turns_only_where_the_interval_hardly_moves(subjects, monkeypatch):
+    random, targets = np.random.default_rng(1), 400 * subjects
+    shared = (SIMULATION.signal[:, :1] + random.normal(size=(len(TEXTS), 1))) * random.uniform(size=targets)
+    responses, labels = shared + random.normal(size=shared.shape), np.arange(targets) % subjects
+    benchmark = Benchmark.from_arrays(TEXTS, responses, folds=TOPICS, subjects=labels)
+    protocol = dataclasses.replace(QUICK, gains=False, resamples=500)
+    with_all = jaxalign.score(SIMULATION.causes, benchmark, protocol)
+    monkeypatch.setattr(bootstrap, "_FEWEST_TO_TAKE_TURNS", 400)
+    in_turns = jaxalign.score(SIMULATION.causes, benchmark, protocol)
+    assert np.array_equal(in_turns.draws, with_all.draws) == (subjects < 5)
+    widths = (np.diff(each.score_estimate(each.headline).bounds()) for each in (in_turns, with_all))
+    np.testing.assert_allclose(*widths, rtol=0.02)
+
+
 @pytest.mark.parametrize("size", [1, 2, 300, 301])
 def test_medians_are_those_of_numpy(size):
     values = np.random.default_rng(size).normal(size=(3, 4, size))

@@ -5,14 +5,14 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from jaxalign.encoding.bootstrap import draw_counts, observed_sums, resampled_r
 from jaxalign.encoding.linear import beside
-from jaxalign.encoding.nan_statistics import median_present
+from jaxalign.encoding.nan_statistics import mean_present, median_present
 from jaxalign.encoding.responses import Responses
 from jaxalign.encoding.splits import as_slice, cells_by_fold, members_of
 from jaxalign.parallel import run_jobs
@@ -27,6 +27,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 _TILE_TARGETS, _TILE_DRAWS = 64, 125
 _BATCH_TARGETS = 128  # subjects with fewer are drawn for together
+# A t interval takes from the draws only the covariance between subjects. For that, each draw needs only some of a large
+# subject's targets: what chance adds to their median is the subject's own, and cancels over the turns.
+_FEWEST_TO_TAKE_TURNS, _MOST_TURNS = 1000, 8
 _MOST_ON_HOST = 40_000_000  # values of r, which NumPy works out in the time that compiling takes
 
 
@@ -48,7 +51,7 @@ class GroupDraws:
     def estimate(self, r: float, by_subject: np.ndarray, published: bool) -> Estimate:
         """`r`, the median over subjects, with a t interval; or with few subjects, percentiles of their draws."""
         scored = np.flatnonzero(self.groups_of_subject)
-        if len(scored) >= FEWEST_SUBJECTS and not published:
+        if _has_t_interval(len(scored), published):
             factor = np.float32(_refitting_factor(self.groups) if self.refitted else 1)
             subjects = BySubject(by_subject, self.values * factor, self.groups)
             return Estimate(r, subjects.t_draws(r, median=True), subjects)
@@ -71,6 +74,12 @@ def _refitting_factor(groups: np.ndarray | int) -> np.ndarray:
     return np.sqrt(2 * (freedom + 2) / freedom)
 
 
+class _Layout(NamedTuple):
+    region_of_target: np.ndarray  # or -1
+    tested: np.ndarray  # [region, subject, cell]: whether there is a tested response
+    turns: np.ndarray  # [target]: the share of the draws that it takes part in, or -1 for all
+
+
 class Bootstrap:
     """The draws for some `responses`, an array for each target set.
 
@@ -86,60 +95,91 @@ class Bootstrap:
             observed_sums(own, each.folds, each.cells, cells)
             for each, own, cells in zip(design.target_sets, responses, self._fold_cells, strict=True)
         ]
+        self._turns = min(draws // _TILE_DRAWS, _MOST_TURNS)
+        self._overall = self._lay_out(np.where(design.scored_targets, 0, -1))
+        self._regional = self._lay_out(regions.of_target) if (regions := design.once(find_regions)) else None
 
     def draw(self, fits: Mapping[Key, Sequence[FoldScores]]) -> dict[Key, list[GroupDraws]]:
         """Each fit has scores for each target set. Gives the overall draws, then each region's."""
         by_set, resamples = list(zip(*fits.values(), strict=True)), self._design.protocol.resamples
-        parts = [(by_set, np.where(self._design.scored_targets, 0, -1))]
-        if regions := self._design.once(find_regions):
-            regional = [tuple(each.regional for each in own if each.regional) for own in by_set]
-            parts.append((regional, regions.of_target))
+        by_region = list(zip(self._medians(by_set, self._overall), self._overall.tested, strict=True))
+        if self._regional:
+            regional = [[each.regional for each in scores if each.regional] for scores in by_set]
+            by_region += zip(self._medians(regional, self._regional), self._regional.tested, strict=True)
         found: dict[Key, list[GroupDraws]] = {key: [] for key in fits}
-        for scores, region_of_target in parts:
-            medians = self._medians(scores, region_of_target)
-            for values, tested in zip(medians, self._tested(region_of_target), strict=True):
-                groups, of_subject = int(tested.any(axis=0).sum()), tested.sum(axis=1)
-                picks = draw_subjects(self._random, int(np.count_nonzero(of_subject)), len(self._counts))
-                for key, own in zip(fits, values, strict=True):
-                    found[key].append(GroupDraws(own[:resamples], groups, of_subject, picks[:resamples]))
+        for values, tested in by_region:
+            groups, of_subject = int(tested.any(axis=0).sum()), tested.sum(axis=1)
+            picks = draw_subjects(self._random, int(np.count_nonzero(of_subject)), len(self._counts))[:resamples]
+            for key, own in zip(fits, values, strict=True):
+                found[key].append(GroupDraws(own[:resamples], groups, of_subject, picks))
         return found
 
-    def _tested(self, region_of_target: np.ndarray) -> np.ndarray:
-        """[region, subject, cell]: whether there is a tested response."""
-        subjects = self._design.subject_of_target
+    def _lay_out(self, region_of_target: np.ndarray) -> _Layout:
+        design, subjects = self._design, self._design.subject_of_target
         tested = np.zeros((region_of_target.max() + 1, subjects.max() + 1, self._counts.shape[1]), bool)
-        for each, sums, fold_cells in zip(self._design.target_sets, self._observed, self._fold_cells, strict=True):
+        varies = np.zeros(len(subjects), bool)
+        for each, sums, fold_cells in zip(design.target_sets, self._observed, self._fold_cells, strict=True):
             folds, cells, places = np.nonzero((sums[:, :, 0] > 0) & (region_of_target[each.targets] >= 0))
             targets = each.targets[places]
             tested[region_of_target[targets], subjects[targets], fold_cells[folds, cells]] = True
-        return tested
+            varies[each.targets] |= sums[:, :, 2].any(axis=(0, 1))
 
-    def _medians(self, by_set: Sequence[Sequence[FoldScores]], region_of_target: np.ndarray) -> np.ndarray:
+        turns, random = np.full(len(subjects), -1), np.random.default_rng([design.protocol.seed, 1])
+        over_subjects = _has_t_interval(tested.any(axis=2).sum(axis=1), design.protocol.original is not None)
+        for own in members_of(np.where(region_of_target >= 0, region_of_target * tested.shape[1] + subjects, -1)):
+            region = region_of_target[own[0]]
+            if region >= 0 and over_subjects[region] and varies[own].sum() >= _FEWEST_TO_TAKE_TURNS:
+                turns[own] = random.permutation(len(own)) % self._turns
+        return _Layout(region_of_target, tested, turns)
+
+    def _medians(self, by_set: Sequence[Sequence[FoldScores]], layout: _Layout) -> np.ndarray:
         """[region, fit, draw, subject]"""
-        subjects, sets, draws = self._design.subject_of_target, self._design.target_sets, len(self._counts)
-        values = np.full((region_of_target.max() + 1, len(by_set[0]), draws, subjects.max() + 1), np.nan, np.float32)
-        on_host = sum(len(own) * own[0].r.size for own in by_set) * draws <= _MOST_ON_HOST
-        at_once = draws if on_host else _TILE_DRAWS
+        subjects, sets, regions = self._design.subject_of_target, self._design.target_sets, layout.region_of_target
+        draws = np.arange(len(self._counts)).reshape(-1, _TILE_DRAWS)
+        values = np.full((len(layout.tested), len(by_set[0]), draws.size, subjects.max() + 1), np.nan, np.float32)
+        work = sum(len(own) * own[0].r.size for own in by_set) * draws.size
+        on_host = work * np.where(layout.turns >= 0, 1 / self._turns, 1).mean() <= _MOST_ON_HOST
 
-        def draw_for(targets: np.ndarray) -> None:
+        def draw_for(targets: np.ndarray, chunks: np.ndarray) -> None:
             resampled, columns = [], []
             for target_set, scores, sums in zip(sets, by_set, self._observed, strict=True):
                 if len(own := np.flatnonzero(np.isin(target_set.targets, targets))):
                     resampled.append(_Resampled(scores, sums, own, on_host))
                     columns.append(np.searchsorted(targets, target_set.targets[own]))
-            members = _by_size(members_of(subjects[targets] * len(values) + region_of_target[targets]))
-            for chunk in (slice(start, start + at_once) for start in range(0, draws, at_once)):
+            members = _by_size(members_of(subjects[targets] * len(values) + regions[targets]))
+            for chunk in chunks.reshape(1, -1) if on_host else chunks:
                 r = mean_over_sets([each.r(self._counts[chunk]) for each in resampled], columns, len(targets))
                 for own in members:
                     medians = median_present(r[:, :, None] if own.shape[1] == len(targets) else r[..., own])
                     first = targets[own[:, 0]]
-                    values[region_of_target[first], :, chunk, subjects[first]] = np.moveaxis(medians, 2, 0)
+                    values[regions[first], :, chunk[:, None], subjects[first]] = np.moveaxis(medians, 0, -1)
 
-        wanted = np.flatnonzero(region_of_target >= 0)
-        batch_of_subject = np.cumsum(np.minimum(np.bincount(subjects[wanted]), _BATCH_TARGETS)) // _BATCH_TARGETS
-        batches = members_of(batch_of_subject[subjects[wanted]])
-        run_jobs((functools.partial(draw_for, wanted[each]) for each in batches), len(batches))
+        jobs = [
+            functools.partial(draw_for, targets, draws if turn < 0 else draws[turn :: self._turns])
+            for turn in np.unique(layout.turns)
+            for targets in _batches(np.flatnonzero((regions >= 0) & (layout.turns == turn)), subjects)
+        ]
+        run_jobs(jobs, len(jobs))
+        for region, subject in set(zip(regions[layout.turns == 0], subjects[layout.turns == 0], strict=True)):
+            values[region, :, :, subject] = _levelled(values[region, :, :, subject])
         return values
+
+
+def _has_t_interval(subjects: Any, published: bool) -> Any:
+    return (subjects >= FEWEST_SUBJECTS) & (not published)
+
+
+def _levelled(values: np.ndarray) -> np.ndarray:
+    """[fit, draw] values without the differences in level between turns, which are those between their targets."""
+    chunks, draws = values.reshape(len(values), -1, _TILE_DRAWS), values.shape[1]
+    deviations = (chunks - mean_present(chunks, axis=2)[..., None]).reshape(values.shape)
+    return mean_present(values, axis=1)[:, None] + deviations * np.sqrt((draws - 1) / (draws - chunks.shape[1]))
+
+
+def _batches(targets: np.ndarray, subjects: np.ndarray) -> list[np.ndarray]:
+    """Those of the `targets` that belong to one subject, or to several small ones."""
+    batch_of_subject = np.cumsum(np.minimum(np.bincount(subjects[targets]), _BATCH_TARGETS)) // _BATCH_TARGETS
+    return [targets[each] for each in members_of(batch_of_subject[subjects[targets]])]
 
 
 def _by_size(members: list[np.ndarray]) -> list[np.ndarray]:
