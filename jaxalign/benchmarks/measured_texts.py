@@ -21,7 +21,7 @@ def measured_texts(names: Sequence[str]) -> list[str]:
         else:
             texts.append(load_text(name))
             if name.lower() != wikitext.NAME:  # whose headings are stock phrases
-                texts += _sentences(texts[-1].splitlines())
+                texts += long_sentences(texts[-1].splitlines())
     return texts
 
 
@@ -30,9 +30,9 @@ def passages(benchmark: Benchmark) -> tuple[str, ...]:
     if (contexts := benchmark.grouping("context")) is None:
         return (*benchmark.stimuli, " ".join(benchmark.stimuli))
     joined = pd.Series(benchmark.stimuli).groupby(contexts, sort=False).agg(" ".join)
-    return (*joined, *_sentences(benchmark.stimuli))
+    return (*joined, *long_sentences(benchmark.stimuli))
 
 
-def _sentences(stimuli: Iterable[str]) -> list[str]:
+def long_sentences(stimuli: Iterable[str]) -> list[str]:
     """Those long enough to be looked for by themselves."""
     return [text for text in stimuli if len(letters_of(text)) >= SHORT_RUN]

@@ -6,16 +6,18 @@ from jaxalign.cli.flag_set import Flags
 
 
 def define(values: Flags) -> None:
-    summary = "quickstart, miniature, experiment1, experiment2, paper or another named config, or a TOML file."
+    summary = "quickstart, miniature, pythia, babylm, paper or another named config, or a TOML file."
     values.add_string("config", summary, required=True)
     values.add_string("out", "The experiment's folder. Steps finished there are kept.", required=True)
+    repositories = "For pythia or babylm: the repository or folder of the checkpoints. In a list, each is a seed."
+    values.add_list("model", repositories, default=[])
     values.add_switch("dry_run", "Only list the steps, downloads and disk needed.", default=False)
     values.add_switch("distributed", "Join the other hosts of a Slurm job or TPU pod.", default=False)
     shared.define_progress(values)
 
 
 def run(values: Flags) -> int:
-    config = experiments.load_experiment(values.config)
+    config = experiments.load_experiment(values.config, values.model)
     if values.dry_run:
         print(experiments.describe_steps(config, Path(values.out)))
         return 0

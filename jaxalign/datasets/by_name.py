@@ -11,7 +11,7 @@ from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.datasets.columns import Columns, given
 from jaxalign.datasets.covariates import own_names
 from jaxalign.datasets.regions import with_regions
-from jaxalign.datasets.simulated import simulate
+from jaxalign.datasets.simulated import SIMULATED
 from jaxalign.datasets.story_table import read_story_table
 from jaxalign.datasets.table import read_benchmark_table
 from jaxalign.errors import InputError, unknown
@@ -97,9 +97,9 @@ def _load(name: TableSource, progress: Progress, options: dict[str, Any]) -> Ben
     columns = Columns(**options)
     if isinstance(name, str | Path):
         built_in = str(name).lower()
-        if built_in == "simulated" or built_in in DATASETS:
+        if built_in in SIMULATED or built_in in DATASETS:
             _check_no_columns(built_in, columns)
-            benchmark = simulate().benchmark if built_in == "simulated" else DATASETS[built_in].load(built_in, progress)
+            benchmark = SIMULATED[built_in]() if built_in in SIMULATED else DATASETS[built_in].load(built_in, progress)
             spillover = given({"spillover": columns.spillover})
             return dataclasses.replace(benchmark, spillover=columns.spillover, selection=spillover)
         _check_table_file(name)
@@ -125,6 +125,6 @@ def _check_table_file(name: str | Path) -> None:
     if not Path(name).is_file():
         if Path(name).suffix:
             raise InputError(f"{name}: no such file")
-        raise unknown("benchmark", str(name), [*DATASETS, "simulated"])
+        raise unknown("benchmark", str(name), [*DATASETS, *SIMULATED])
     if is_array_file(name) or is_nifti(name) or is_surface(name):
         raise InputError(f"{name} holds responses: give it as --responses, and its table of stimuli as --benchmark")

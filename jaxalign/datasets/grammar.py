@@ -5,6 +5,7 @@ the kind at the full stop, and it can learn them from these passages alone.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -74,6 +75,25 @@ def passage(random: np.random.Generator, role: str, sentences: int) -> tuple[lis
         thing = pick(_ADJECTIVES) + pick(words[kind][1].split())
         texts.append(f"{opening} {role} {pick(_ADVERBS)}{pick(_VERBS)} the {thing}.")
     return texts, kinds
+
+
+def surprisal(sentences: Sequence[str], kinds: Sequence[int], role: str) -> list[float]:
+    """The bits of each word of a `passage`, for a reader who knows the grammar."""
+    lists = list(KINDS.values())
+    actions = [f"{adverb}{verb} the" for adverb in _ADVERBS for verb in _VERBS]
+    things = [f"{adjective}{noun}." for adjective in _ADJECTIVES for _, nouns in lists for noun in nouns.split()]
+    parts = [[f"The {each}" for each in ROLES], actions, things]
+    for kind in kinds[:-1]:
+        parts += [[f"{use} it, the {role}" for use in lists[kind][0].split()], actions, things]
+
+    words, bits = " ".join(sentences).split(), list[float]()
+    for phrases in parts:  # which are equally likely
+        left = [phrase.split() for phrase in phrases]
+        while left[0]:
+            going_on = [phrase[1:] for phrase in left if phrase[0] == words[len(bits)]]
+            bits.append(math.log2(len(left) / len(going_on)))
+            left = going_on
+    return bits
 
 
 def documents(words: int, seed: int, sentences: int = 6) -> list[str]:

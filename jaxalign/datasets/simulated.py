@@ -1,4 +1,4 @@
-"""The `simulated` benchmark: passages from the grammar, and simulated subjects whose true signal is known."""
+"""The simulated benchmarks: passages from the grammar, and simulated subjects whose true signal is known."""
 
 import dataclasses
 
@@ -9,6 +9,7 @@ from jaxalign.datasets.benchmark import Benchmark
 
 _PASSAGES_PER_TOPIC = 3
 _SENTENCES_PER_PASSAGE = 4
+READING_SLOPE = 0.03  # log ms per bit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,3 +44,28 @@ def simulate(seed: int = 0, subjects: int = 6, targets_per_subject: int = 40, re
         source=f"simulated with seed {seed}; the true signal has r = {np.sqrt(reliability):.3f}",
     )
     return Simulation(benchmark, causes, signal)
+
+
+def simulate_reading(seed: int = 0, readers: int = 8) -> Benchmark:
+    """Log reading times rise with each word's surprisal under the grammar, and each reader has a pace of their own."""
+    random = np.random.default_rng([seed, 3])
+    words, bits, passages = [], [], []
+    for role in grammar.ROLES:
+        sentences, kinds = grammar.passage(random, role, _SENTENCES_PER_PASSAGE)
+        words += " ".join(sentences).split()
+        bits += grammar.surprisal(sentences, kinds, role)
+        passages += [role] * (len(words) - len(passages))
+    paces, noise = random.normal(np.log(300), 0.1, readers), random.normal(0, 0.15, (len(words), readers))
+    return Benchmark.from_arrays(
+        words,
+        np.exp(paces + READING_SLOPE * np.array(bits)[:, None] + noise),
+        name="simulated-reading",
+        context=passages,
+        subjects=[f"simulated-{index + 1}" for index in range(readers)],
+        reading_times=True,
+        simulated=True,
+        source=f"simulated with seed {seed}; the true slope is {READING_SLOPE} log ms per bit",
+    )
+
+
+SIMULATED = {"simulated": lambda: simulate().benchmark, "simulated-reading": simulate_reading}

@@ -1,29 +1,19 @@
 """The least training that is as good as the best, with its uncertainty over subjects, groups and seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxalign.scoring.result import Result
-from jaxalign.scoring.statistics.estimates import LEVEL, Estimate, interval_of_r
-
-HIDDEN_STATES = "hidden states"
-
-
-def gains_of(result: Result) -> dict[str, Estimate]:
-    """By predictor, what it adds to the baselines; or, under a protocol without gains, its lead over them."""
-    if result.gains:
-        names = [HIDDEN_STATES if gain.added == "nested" else gain.added for gain in result.gains]
-        return {name: result.gain_estimate(index) for index, name in enumerate(names)}
-    baselines = [index for index, label in enumerate(result.labels) if label.kind == "baseline"]
-    strongest = max(baselines, key=lambda index: np.nan_to_num(result.r[index], nan=-1))
-    name = "surprisal" if result.record["protocol"]["estimator"] == "surprisal" else HIDDEN_STATES
-    return {name: result.score_estimate(result.headline) - result.score_estimate(strongest)}
+from jaxalign.scoring.statistics.estimates import LEVEL, Estimate
 
 
 def find_answer(
-    by_words: Mapping[int, Estimate], untrained: Sequence[Estimate], reference: Estimate | None, margin: float
+    by_words: Mapping[int, Estimate],
+    untrained: Sequence[Estimate],
+    reference: Estimate | None,
+    margin: float,
+    interval: Callable[[Estimate], Any] = Estimate.bounds,
 ) -> dict[str, Any]:
     """A row of `answers.csv`, from gains. Infinite words stand for the reference, and so for "more than was tried"."""
     candidates: dict[float, Estimate] = {words: by_words[words] for words in sorted(by_words)}
@@ -36,7 +26,7 @@ def find_answer(
     row |= {"best_words": amounts[values.argmax()], "best_gain": best.value}
     if not best.draws.size:
         return row | {"verdict": "no intervals"}
-    row["best_gain_low"], row["best_gain_high"] = interval_of_r(best.value, best.draws)
+    row["best_gain_low"], row["best_gain_high"] = interval(best)
 
     # The best was picked on these same data, so its tests allow for the number of candidates (Bonferroni).
     level = 1 - (1 - LEVEL) / len(amounts)

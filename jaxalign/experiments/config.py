@@ -1,6 +1,7 @@
 """Every setting of an experiment."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -53,7 +54,7 @@ class Trained(Series):
     words: list[Count] | None = Field(default=None, min_length=1)  # by default, every size of the corpus
     settings: dict[str, Any] = {}
     by_size: dict[Count, dict[str, Any]] = {}  # further settings, or another `config`, for one size
-    milestones: list[str | int] = []  # of the runs on the largest size, for Experiment 2
+    milestones: list[str | int] = []  # of the runs on the largest size, for the curves by words seen
 
     def training(self, words: int, seed: int, followed: bool) -> TrainingConfig:
         chosen = {"config": self.config} | self.settings | self.by_size.get(words, {})
@@ -84,6 +85,8 @@ class Checkpoints(Series):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         by_step = [self.repositories, self.steps, self.words_per_step]
+        if self.steps and self.words_per_step and not (self.models or self.repositories):
+            raise ValueError("name the repositories of these checkpoints, or give them as --model")
         if any(by_step) if self.models else not all(by_step):
             raise ValueError("give either models, or repositories with steps and words_per_step")
         if "{step}" not in self.revision:
@@ -94,14 +97,15 @@ class Checkpoints(Series):
 
     def listed(self) -> list[Checkpoint]:
         return self.models or [
-            Checkpoint(
-                model=f"{repository}@{self.revision.replace('{step}', str(step))}",
-                words=step * (self.words_per_step or 0),
-                seed=seed,
-            )
+            Checkpoint(model=self._name(repository, step), words=step * (self.words_per_step or 0), seed=seed)
             for seed, repository in enumerate(self.repositories)
             for step in self.steps
         ]
+
+    def _name(self, repository: str, step: int) -> str:
+        """A local repository has a folder for each revision."""
+        revision = self.revision.replace("{step}", str(step))
+        return str(Path(repository, revision)) if Path(repository).expanduser().is_dir() else f"{repository}@{revision}"
 
 
 class Study(_Table):
@@ -135,6 +139,21 @@ def _benchmark(entry: Any) -> BenchmarkEntry:
     return BenchmarkEntry(**given | {"name": given.get("name") or given["table"]})
 
 
+class PairsEntry(_Table):
+    """Minimal pairs, with the flags of `jaxalign pairs`."""
+
+    name: str
+    input: str
+    good_column: str | None = None
+    bad_column: str | None = None
+    paradigm_column: str | None = None
+
+
+def _pairs(entry: Any) -> Any:
+    given = {"input": entry} if isinstance(entry, str) else entry
+    return {"name": given.get("input", "")} | given if isinstance(given, dict) else given
+
+
 def _protocol(entry: Any) -> Protocol:
     if isinstance(entry, Protocol):
         return entry
@@ -146,7 +165,9 @@ def _protocol(entry: Any) -> Protocol:
 
 class ExperimentConfig(_Table):
     title: str = "How much language does a model need?"
-    benchmarks: list[Annotated[BenchmarkEntry, BeforeValidator(_benchmark)]] = Field(min_length=1)
+    benchmarks: list[Annotated[BenchmarkEntry, BeforeValidator(_benchmark)]] = []
+    effects: list[Annotated[BenchmarkEntry, BeforeValidator(_benchmark)]] = []
+    pairs: list[Annotated[PairsEntry, BeforeValidator(_pairs)]] = []
     protocols: list[Annotated[Protocol, BeforeValidator(_protocol)]] = Field(default=[Protocol()], min_length=1)
     margin: float = Field(default=0.1, gt=0, lt=1)  # a share of the best gain
     perplexity: PerplexitySettings = PerplexitySettings(text="")  # with no text, none is measured
@@ -161,8 +182,10 @@ class ExperimentConfig(_Table):
         if not names:
             raise ValueError("there are no models: add a [train.NAME] or [checkpoints.NAME] table")
         _check_distinct(names)
-        _check_distinct([each.name for each in self.benchmarks])
-        _check_distinct([each.name for each in self.protocols])
+        if not (self.benchmarks or self.effects or self.pairs):
+            raise ValueError("there is nothing to measure: add benchmarks, effects or pairs")
+        for entries in (self.benchmarks, self.effects, self.pairs, self.protocols):
+            _check_distinct([each.name for each in entries])
         if unfitted := [protocol.name for protocol in self.protocols if protocol.metric]:
             raise ValueError(f"an experiment's answer needs a regression: score {unfitted[0]} with jaxalign score")
         if self.train and not self.corpus:
@@ -170,7 +193,12 @@ class ExperimentConfig(_Table):
         for series in self.train.values():
             _check_distinct(series.seeds)
             _check_sizes([*(series.words or []), *series.by_size], self.corpus.words if self.corpus else [])
+        for each in self.effect_data:
+            if not each.table and any(other.table and other.name == each.name for other in self.benchmarks):
+                raise ValueError(f"the effects on {each.name} have settings of their own, so they need its table too")
         if study := self.initialisation:
+            if not self.benchmarks:
+                raise ValueError("the initialisation study needs a benchmark")
             if study.series not in names:
                 raise unknown("series", study.series, names)
             if study.words:
@@ -178,6 +206,19 @@ class ExperimentConfig(_Table):
                     raise ValueError(f"{study.series} is not trained here, so its initialisation study takes no words")
                 _check_sizes([study.words], self.sizes(self.train[study.series]))
         return self
+
+    @property
+    def effect_data(self) -> list[BenchmarkEntry]:
+        """The `effects`, where the bare name of one of the `benchmarks` stands for its table and columns."""
+        scored = {each.name: each for each in self.benchmarks}
+        return [
+            scored.get(each.name, each) if each == BenchmarkEntry(name=each.name) else each for each in self.effects
+        ]
+
+    @property
+    def data(self) -> list[BenchmarkEntry]:
+        """All that `benchmarks` and `effects` need loaded."""
+        return [*self.benchmarks, *(each for each in self.effect_data if each not in self.benchmarks)]
 
     def sizes(self, series: Trained) -> list[int]:
         return sorted(set(series.words or (self.corpus.words if self.corpus else [])))

@@ -1,5 +1,6 @@
 """From a config's name or TOML file, and those that it extends, to its settings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,22 @@ from jaxalign.settings import first_fault
 from jaxalign.training.config import read_config_file
 
 
-def load_experiment(name: str | Path) -> ExperimentConfig:
-    """A config that ships with jaxalign, or a TOML file."""
+def load_experiment(name: str | Path, repositories: Sequence[str] = ()) -> ExperimentConfig:
+    """A config that ships with jaxalign, or a TOML file. Any `repositories` replace those of its one series."""
+    settings = _read(str(name), ())
+    if repositories:
+        settings = _merged(settings, {"checkpoints": {_only_series(name, settings): {"repositories": [*repositories]}}})
     try:
-        return ExperimentConfig.model_validate(_read(str(name), ()))
+        return ExperimentConfig.model_validate(settings)
     except pydantic.ValidationError as error:
         raise InputError(f"{name}: {first_fault(error, list(ExperimentConfig.model_fields))}") from error
+
+
+def _only_series(name: str | Path, settings: dict[str, Any]) -> str:
+    series = settings.get("checkpoints")
+    if not isinstance(series, dict) or len(series) != 1:
+        raise InputError(f"--model needs a config with one [checkpoints.NAME] table, such as babylm, and not {name}")
+    return str(*series)
 
 
 def _read(name: str, reading: tuple[Path, ...]) -> dict[str, Any]:

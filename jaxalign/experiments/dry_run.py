@@ -12,6 +12,7 @@ from jaxalign import cache
 from jaxalign.corpora.hub_text import PG19
 from jaxalign.corpora.sources import hub_text, mix
 from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.datasets.pairs import needs_download
 from jaxalign.downloads import local_copy
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, CorpusSettings, ExperimentConfig
@@ -82,10 +83,11 @@ def _bytes(count: int) -> str:
 
 
 def _absent_data(config: ExperimentConfig) -> Iterator[str]:
-    for entry in config.benchmarks:
+    for entry in config.data:
         dataset = None if entry.table else DATASETS.get(entry.name.lower())
         if dataset and not all(map(local_copy, dataset.files)):
             yield entry.name
+    yield from filter(needs_download, (entry.input for entry in config.pairs))
     text = config.perplexity.text
     if text.lower() == wikitext.NAME and not _at_hand(wikitext.REPOSITORY, [wikitext.FILE], "dataset"):
         yield text

@@ -9,56 +9,51 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxalign.analyses.effects import effects_frame
+from jaxalign.analyses.pairs import pairs_frame
 from jaxalign.benchmarks.folder import replace_gathered
 from jaxalign.corpora import corpus
 from jaxalign.datasets.catalogue import DATASETS
 from jaxalign.experiments.curves import summarise
+from jaxalign.experiments.measured import Measured
 from jaxalign.experiments.roster import Place
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
 from jaxalign.files import read_json, write_json
 from jaxalign.io.write import write_csv
 from jaxalign.report.folder_tables import FORMAT_VERSION, MANIFEST, TABLES
-from jaxalign.scoring.result import Result
 from jaxalign.training.runs import Run
 
 _LOSS_POINTS = 200
+_OF_EFFECTS = ("covariates", "spillover", "reading_times", "simulated", "notes")
 _LIKELIHOOD = ("perplexity", "bits_per_byte", "masked", "context", "tokenizer")
 
 
 def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
-    """Returns whether there was any score to write. The caller holds the tables."""
-    workspace, folder = steps.workspace, steps.workspace.folder
-    results: dict[tuple[str, str, str], Result] = {}
-    measured: dict[str, dict[str, Any]] = {"perplexity": {}, "probe": {}}
-    for model in steps.roster.models:
-        for measure, path in steps.outputs(model):
-            if not (path and path.exists()):
-                continue
-            if measure.kind == "score":
-                result = dataclasses.replace(Result.load(path), model=model.name, benchmark=measure.benchmark)
-                result.record.update(model=model.name, benchmark=measure.benchmark, gathered=True)
-                results[model.name, measure.benchmark, result.protocol] = result
-            else:
-                measured[measure.kind][model.name] = read_json(path)
-    if not results:
+    """Returns whether there was any result to write. The caller holds the tables."""
+    workspace, folder, measured = steps.workspace, steps.workspace.folder, Measured.read(steps)
+    if not (standings := measured.standings()):
         return False
 
-    models = pd.DataFrame([_model_row(workspace, place, measured["perplexity"]) for place in steps.roster.places])
+    models = pd.DataFrame([_model_row(workspace, place, measured.likelihoods) for place in steps.roster.places])
     models = models.astype(dict.fromkeys(("experiment", "words", "seed", "step", "words_seen", "context"), "Int64"))
     runs = {spec.name: run for spec in steps.roster.runs if (run := workspace.finished_run(spec))}
-    curves, answers = summarise(models, results, workspace.config.margin)
+    curves, answers = summarise(models, standings, workspace.config.margin)
     training = pd.DataFrame([row for name, run in runs.items() for row in _losses(name, run)])
     tables = {"models": models, "curves": curves, "answers": answers, "training": training}
     for part in ("weights", "activations"):
-        probes = measured["probe"].items()
+        probes = measured.probes.items()
         tables[part] = pd.DataFrame([{"model": name} | row for name, probe in probes for row in probe[part]])
 
-    replace_gathered(folder, results.values())
+    if measured.scores:
+        replace_gathered(folder, measured.scores)
+    _write_effects_and_pairs(measured, folder)
     for name, columns in TABLES.items():
         write_csv(tables[name].reindex(columns=columns), folder / f"{name}.csv")
     config = workspace.config
-    published = [each.name for each in config.benchmarks if not each.table and each.name.lower() in DATASETS]
+    published = [each.name for each in config.data if not each.table and each.name.lower() in DATASETS]
+    citations = [DATASETS[name.lower()].citation for name in published]
+    citations += [each.record["citation"] for each in measured.pairs]
     used = {model.source for model in steps.roster.models} | {config.corpus.tokenizer if config.corpus else None}
     manifest = {
         "version": FORMAT_VERSION,
@@ -66,11 +61,25 @@ def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
         "runs": {name: _describe(run, folder) for name, run in runs.items()},
         "commits": {name: commit for name, commit in workspace.commits.items() if name in used},
         "corpus": _describe_corpus(workspace) if runs else None,
-        "citations": [DATASETS[name.lower()].citation for name in published],
+        "effects": {each.benchmark: {name: each.record[name] for name in _OF_EFFECTS} for each in measured.effects},
+        "pairs": {
+            each.input: {"pairs": len(each.good), "paradigms": len(set(each.paradigms))} for each in measured.pairs
+        },
+        "citations": list(dict.fromkeys(filter(None, citations))),
         "unfinished": {name: failures.get(name, "") for name, done in steps.states().items() if not done},
     }
     write_json(folder / MANIFEST, manifest)
     return True
+
+
+def _write_effects_and_pairs(measured: Measured, folder: Path) -> None:
+    """A table that only an earlier config asked for goes, as its models' names may now stand for others."""
+    earlier = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+    for name, results, frame in (("effects", measured.effects, effects_frame), ("pairs", measured.pairs, pairs_frame)):
+        if results:
+            write_csv(frame(results), folder / f"{name}.csv")  # type: ignore[arg-type]
+        elif earlier.get(name):
+            (folder / f"{name}.csv").unlink(missing_ok=True)
 
 
 def _model_row(workspace: Workspace, place: Place, likelihoods: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from jaxalign.experiments.workspace import Workspace
 def fetch_experiment(config: ExperimentConfig, progress: bool) -> Iterator[tuple[str, str]]:
     """Downloads each thing and reads it once, so that a fault shows now. Yields its name and where it is."""
     steps = Steps(Workspace(config, Path()), make_roster(config), make_measures(config, progress))
-    for name in filter(None, [*(entry.name for entry in config.benchmarks), config.perplexity.text]):
+    data = [*(entry.name for entry in config.data), *(entry.name for entry in config.pairs), config.perplexity.text]
+    for name in filter(None, data):
         yield name, "ready"
     if names := list(dict.fromkeys(model.source for model in steps.roster.models if model.source)):
         yield from fetch_all([], names, progress)

@@ -34,6 +34,8 @@ from jaxalign.training.step import architecture_of
 
 FORMAT_VERSION = 1
 COMMITS = "commits.json"
+# Tables that an experiment writes only if its config asks, so that its folder may hold a user's file of that name.
+_HEADINGS = {"effects": b"model,benchmark,response,slope,", "pairs": b"model,input,paradigm,"}
 _SPEED_ONLY = ("save_seconds", "attention", "micro_batch")
 
 
@@ -61,6 +63,11 @@ class Workspace:
         taken = [self.folder / name for name in (*OWN_FILES, "scores.csv", COMMITS) if (self.folder / name).exists()]
         if taken and not (self.folder / "steps").is_dir():
             raise InputError(f"{taken[0]} is not from an experiment and would be replaced: choose another --out")
+        for name, heading in _HEADINGS.items():
+            if getattr(self.config, name) and (table := self.folder / f"{name}.csv").exists():
+                with table.open("rb") as stream:
+                    if not stream.readline().startswith(heading):
+                        raise InputError(f"{table} is not from jaxalign and would be replaced: move it")
         prepare_folder(self.folder)
         (self.folder / "steps").mkdir(exist_ok=True)
         with self.claim("commits", wait=True):

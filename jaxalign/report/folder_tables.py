@@ -15,6 +15,11 @@ from jaxalign.scoring.identity import Entry, Names, label
 
 FORMAT_VERSION = 2
 MANIFEST, PAGE, FIGURES = "experiment.json", "report.html", "figures"
+# In `curves.csv` and `answers.csv`, the `protocol` and the `quantity` of the measures that are no scores.
+EFFECT, DELTA_LL = "surprisal effect", "delta_ll"
+PAIRS, ACCURACY = "minimal pairs", "accuracy"
+CHANCE = 0.5  # on minimal pairs
+HIDDEN_STATES = "hidden states"  # as a score's `predictor`
 
 _CURVE = "experiment series benchmark protocol simulated test_rows_trained_on"
 TABLES = {
@@ -29,6 +34,11 @@ TABLES = {
         "weights": "model kind low high share",
         "activations": "model layer size similarity sentences",
     }.items()
+}
+# An experiment has these only if its config asks. They have more columns than the report needs.
+_MEASURES = {
+    "effects": ["model", "benchmark", "response", "slope", "delta_ll", "simulated"],
+    "pairs": ["model", "input", "paradigm", "accuracy", "simulated"],
 }
 OWN_FILES = (MANIFEST, PAGE, FIGURES, *(f"{name}.csv" for name in TABLES))
 
@@ -46,6 +56,8 @@ class Tables:
     training: pd.DataFrame
     weights: pd.DataFrame
     activations: pd.DataFrame
+    effects: pd.DataFrame
+    pairs: pd.DataFrame
     regions: pd.DataFrame
     region_subjects: pd.DataFrame
 
@@ -74,7 +86,7 @@ def within(frame: pd.DataFrame, panel: tuple[str, str]) -> pd.DataFrame:
 
 
 def load_tables(folder: Path) -> Tables:
-    if not (folder / "scores.csv").is_file():
+    if not ((folder / "scores.csv").is_file() or (folder / MANIFEST).is_file()):
         raise InputError(f"{folder} has no scores.csv: give the --out folder of `jaxalign experiment` or `score`")
     manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
     if manifest.get("version", 0) > FORMAT_VERSION:
@@ -83,6 +95,10 @@ def load_tables(folder: Path) -> Tables:
         name: _read_own(folder / f"{name}.csv", columns) if manifest else pd.DataFrame(columns=columns)
         for name, columns in TABLES.items()
     }
+    for name, columns in _MEASURES.items():
+        own[name] = (
+            read_written(folder / f"{name}.csv", columns) if manifest.get(name) else pd.DataFrame(columns=columns)
+        )
     own |= {name: _read_regions(folder / f"{name}.csv") for name in ("regions", "region_subjects")}
     scores, records = _read_scores(folder, in_experiment=bool(manifest))
     own |= {name: with_titles(own[name], scores["benchmark"].unique()) for name in ("curves", "answers")}
@@ -96,7 +112,10 @@ def _read_regions(path: Path) -> pd.DataFrame:
 
 
 def _read_scores(folder: Path, in_experiment: bool) -> tuple[pd.DataFrame, dict[Names, dict[str, Any]]]:
-    scores = read_written(folder / "scores.csv", ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"])
+    columns = ["model", *PANEL, "kind", "layer", "name", "r", "r_low", "r_high"]
+    if not (folder / "scores.csv").exists():  # an experiment may measure only surprisal effects or minimal pairs
+        return pd.DataFrame(columns=columns).assign(headline=False, simulated=False), {}
+    scores = read_written(folder / "scores.csv", columns)
     records = read_json(folder / "record.json")["results"]
     if all("labels" in record for record in records):
         return scores, {Names(**record["labels"]): record for record in records}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxalign.io.figures import DASHES, GREY, MARKERS, Plot, shades
 from jaxalign.report.folder_tables import Tables
+from jaxalign.report.sentences import AMOUNT_OF
 from jaxalign.report.style import amount
 from jaxalign.scoring.display.layers import every_model, layer_plot
 
@@ -35,7 +36,7 @@ def series_plots(tables: Tables) -> Iterator[Plot]:
             looks[each.line] = untrained if each.role == "untrained" else {"color": "#D55E00", "marker": "*"}
         yield layer_plot(
             f"layers-{number}",
-            f"Score by layer: {series}, Experiment {experiment:.0f}",
+            f"Score by layer and {AMOUNT_OF[experiment]}: {series}",
             "Each line is the mean over seeds.",
             pd.concat([own, controls]),
             looks,

@@ -28,7 +28,7 @@ def loss_plots(tables: Tables) -> Iterator[Plot]:
     ]
     caption = (
         "Faint lines are the training loss, averaged over neighbouring steps, and solid lines the validation "
-        "loss. A mark shows the step with the least validation loss, whose checkpoint is scored in Experiment 1."
+        "loss. A mark shows the step with the least validation loss, whose checkpoint stands for its corpus size."
     )
     yield Plot("loss", "Training and validation loss", caption, losses, panels, columns=2 if len(panels) == 4 else 3)
 

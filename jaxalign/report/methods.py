@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from jaxalign.report.folder_tables import Tables, within
+from jaxalign.report.measure_methods import effect_methods, pair_methods
 from jaxalign.report.sentences import listed
 from jaxalign.report.style import amount
 from jaxalign.scoring.display.titles import data_titles
@@ -23,9 +24,9 @@ _CONTEXTS = {
 _OWN_FEATURES = "The features were read from a file."
 _PARTIAL_R = (
     "What a model adds to the baseline is measured as a held-out partial r, in three steps. First, the baseline is "
-    "fitted to the responses; its lengths and frequencies may change slope at their tertiles. Next, ridge regression "
-    "is fitted from the model to what the baseline leaves unexplained. Last, in each test fold, the baseline is "
-    "regressed out of both the prediction and the response, and the two are correlated."
+    "fitted to the responses; its built-in lengths and frequencies may change slope at their tertiles. Next, ridge "
+    "regression is fitted from the model to what the baseline leaves unexplained. Last, in each test fold, the "
+    "baseline is regressed out of both the prediction and the response, and the two are correlated."
 )
 _REGIONS = (
     "Each region was scored in the same way and on the same folds, with any penalty and layer chosen on its own "
@@ -60,13 +61,15 @@ def _first_methods(record: dict[str, Any]) -> bool:
 def methods(tables: Tables) -> list[str]:
     """Paragraphs: the models, the scoring of each benchmark and protocol, and the answer."""
     versions = sorted({(version_of(each), each["versions"]["jax"]) for each in tables.records.values()})
-    software = f"Scores were computed by {listed(f'jaxalign {own} with JAX {jax}' for own, jax in versions)}."
     panels = sorted({(names.benchmark, names.protocol) for names in tables.records})
-    scoring = [*(" ".join(_scoring(panel, tables)) for panel in panels), software]
+    scoring = [" ".join(_scoring(panel, tables)) for panel in panels]
+    if versions:
+        scoring.append(f"Scores were computed by {listed(f'jaxalign {own} with JAX {jax}' for own, jax in versions)}.")
     if not tables.manifest:
         return scoring
     config = tables.manifest["config"]
-    return [" ".join(_models(tables, config)), *scoring, _ANSWER.format(percent=100 * config["margin"])]
+    others = effect_methods(tables.manifest.get("effects", {})) + pair_methods(tables.manifest.get("pairs", {}))
+    return [" ".join(_models(tables, config)), *scoring, *others, _ANSWER.format(percent=100 * config["margin"])]
 
 
 def _models(tables: Tables, config: dict[str, Any]) -> Iterator[str]:
@@ -136,10 +139,10 @@ def _training(series: str, runs: list[dict[str, Any]]) -> Iterator[str]:
         f"{listed(seeds)}. A run took at most {setting('steps')} steps, each on {setting('batch')} lines of "
         f"{setting('context')} tokens. The optimiser was Adam, with a peak learning rate of "
         f"{setting('learning_rate')}, weight decay {setting('weight_decay')} and dropout {setting('dropout')}. "
-        "Experiment 1 scores each run's checkpoint with the lowest validation perplexity."
+        "For its corpus size, each run is taken at the checkpoint with the lowest validation perplexity."
     )
     if milestones := by_size[-1]["milestones"]:
-        yield f"Experiment 2 scores the runs on the largest corpus at these milestones: {listed(milestones)}."
+        yield f"For words seen, the runs on the largest corpus are taken at these milestones: {listed(milestones)}."
 
 
 def _scoring(panel: tuple[str, str], tables: Tables) -> Iterator[str]:

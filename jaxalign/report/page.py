@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from jaxalign.datasets.pairs import OVERALL
 from jaxalign.files import atomic
 from jaxalign.io.figures import Plot
 from jaxalign.io.write import write_csv
@@ -18,6 +19,7 @@ from jaxalign.report.citations import citations
 from jaxalign.report.folder_tables import FIGURES, PAGE, PANEL, Tables, load_tables
 from jaxalign.report.initialisation import study_plots
 from jaxalign.report.layers import series_plots
+from jaxalign.report.learning import learning_plots
 from jaxalign.report.losses import loss_plots
 from jaxalign.report.methods import methods
 from jaxalign.report.perplexity import perplexity_plots
@@ -25,10 +27,10 @@ from jaxalign.report.regions import region_plots
 from jaxalign.scoring.display.layers import every_model
 from jaxalign.scoring.display.titles import benchmark_label, with_titles
 
-_KINDS_OF_PLOT = (amount_plots, series_plots, perplexity_plots, loss_plots, study_plots)
+_KINDS_OF_PLOT = (learning_plots, amount_plots, series_plots, perplexity_plots, loss_plots, study_plots)
 _FORMATS = ("pdf", "png", "csv")
 # The figures that an earlier config may have left, and that would otherwise pass for this one's.
-_STEMS = ("score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*", "regions")
+_STEMS = ("curves-by-*", "score-by-*", "gain-by-*", "layers-[0-9]*", "loss", "initialisation-*", "regions")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +62,9 @@ def write_report(folder: str | Path) -> Report:
     )
     html = templates.get_template("page.html").render(
         title=tables.manifest["config"]["title"] if tables.manifest else "Scores by layer",
-        simulated=sorted(set(tables.scores[tables.scores["simulated"]]["title"])),
+        simulated=sorted(
+            {row.title for rows in (tables.scores, tables.curves) for row in rows.itertuples() if row.simulated}
+        ),
         unfinished=tables.manifest.get("unfinished", {}),
         answers=report.answers,
         figures=figures,
@@ -99,7 +103,28 @@ def _headlines(tables: Tables) -> pd.DataFrame:
     for _, rows in pd.concat([tables.scores[tables.scores["headline"]], baselines]).groupby(PANEL):
         cells = {row.model: _cell(row) for row in rows.dropna(subset="r").itertuples()}
         table[f"r: {_heading(rows)}"] = pd.Series(cells, dtype=str)
+    for heading, cells in _other_measures(tables):
+        table[heading] = cells
     return table.fillna("n/a")
+
+
+def _other_measures(tables: Tables) -> Iterator[tuple[str, pd.Series]]:
+    """For each response's surprisal effect and each set of pairs, a heading and each model's cell."""
+    for (benchmark, response), rows in tables.effects.groupby(["benchmark", "response"], sort=False):
+        for heading, column in {"Slope": "slope", "ΔLL": "delta_ll"}.items():
+            yield f"{heading}: {benchmark} [{response}]{_marked(rows)}", _cells(rows, column, ".3g")
+    for name, rows in tables.pairs[tables.pairs["paradigm"] == OVERALL].groupby("input", sort=False):
+        yield f"Accuracy: {name}{_marked(rows)}", _cells(rows, "accuracy", ".3f")
+
+
+def _marked(rows: pd.DataFrame) -> str:
+    return " (simulated)" if rows["simulated"].any() else ""
+
+
+def _cells(rows: pd.DataFrame, column: str, form: str) -> pd.Series:
+    figures = rows.set_index("model")[[column, f"{column}_low", f"{column}_high"]].dropna()
+    cells = [f"{value:{form}} ({low:{form}} to {high:{form}})" for value, low, high in figures.to_numpy()]
+    return pd.Series(cells, figures.index, str)
 
 
 def _by_region(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:

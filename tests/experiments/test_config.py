@@ -10,7 +10,7 @@ from tests.experiments import small
 
 @pytest.mark.parametrize("file", sorted((CONFIGS / "experiment").glob("*.toml")), ids=lambda file: file.stem)
 def test_every_named_config_has_both_untrained_models_for_each_series(file):
-    config = load_experiment(file.stem)
+    config = load_experiment(file.stem, ["me/mine"] if "babylm" in file.stem else [])
     untrained = [place.series for place in make_roster(config).places if place.role == "untrained"]
     assert untrained == [name for name in (*config.train, *config.checkpoints) for _ in range(2)]
 

@@ -11,7 +11,7 @@ from jaxalign.report.style import amount
 ROW = {"verdict": "answered", "experiment": 1, "margin": 0.1, "reference": "gpt2", "test_rows_trained_on": 0}
 ROW |= {"words": 1e8, "words_low": 1e7, "words_high": 1e9, "fewest_tried": 1e6, "most_tried": 1e10, "candidates": 5}
 ROW |= {"best_words": 1e9, "measure": "partial r", "best_gain": 0.2, "best_gain_low": 0.15, "best_gain_high": 0.26}
-ROW |= {"subjects": 9, "seeds": 3}
+ROW |= {"subjects": 9, "seeds": 3, "protocol": "grouped"}
 
 
 def said(**changes):
