@@ -47,5 +47,4 @@ def _scored_alike(result: Result, references: list[Result]) -> Result | None:
 
 
 def _has(result: Result, of: str) -> bool:
-    added = "nested" if of == "gain" else of
-    return result.draws.size > 0 and (of == "r" or any(gain.added == added for gain in result.gains))
+    return result.draws.size > 0 and (of == "r" or any(gain.of_features == (of == "gain") for gain in result.gains))

@@ -36,7 +36,11 @@ _TABLES = {
     "targets.csv": Result.target_frame,
     "folds.csv": Result.fold_frame,
 }
-_REGION_TABLES = {"regions.csv": Result.region_frame, "region_subjects.csv": Result.region_subject_frame}
+_OPTIONAL_TABLES = {  # written only if they have rows
+    "regions.csv": Result.region_frame,
+    "region_subjects.csv": Result.region_subject_frame,
+    "units.csv": Result.unit_frame,
+}
 
 
 def prepare_folder(folder: Path) -> None:
@@ -52,14 +56,14 @@ def check_folder(folder: Path) -> None:
     if (folder / "results" / ".lock").exists():
         taken = []
     # A lab's own list of regions may well have this name, and lie beside its results.
-    taken += [folder / name for name in _REGION_TABLES if (folder / name).exists() and not _is_ours(folder / name)]
+    taken += [folder / name for name in _OPTIONAL_TABLES if (folder / name).exists() and not _is_ours(folder / name)]
     if taken:
         raise InputError(f"{taken[0]} was not written by jaxalign and would be replaced: choose another --out")
 
 
 def _is_ours(table: Path) -> bool:
     with table.open("rb") as file:
-        return file.readline().startswith(b"model,benchmark,protocol,region,")
+        return file.readline().startswith((b"model,benchmark,protocol,region,", b"model,benchmark,protocol,layer,"))
 
 
 def file_of(folder: Path, record: Record) -> Path:
@@ -157,8 +161,8 @@ def write_tables(folder: Path) -> list[Result]:
         results = _load(folder, labels)
         for name, frame in _TABLES.items():
             write_csv(pd.concat(map(frame, results.values()), ignore_index=True), folder / name)
-        for name, frame in _REGION_TABLES.items():
-            if frames := [frame(result) for result in results.values() if result.regions]:
+        for name, frame in _OPTIONAL_TABLES.items():
+            if frames := [rows for rows in map(frame, results.values()) if len(rows)]:
                 write_csv(pd.concat(frames, ignore_index=True), folder / name)
             elif (folder / name).exists() and _is_ours(folder / name):
                 (folder / name).unlink()

@@ -86,7 +86,7 @@ class Checkpoints(Series):
     def _check(self) -> Self:
         by_step = [self.repositories, self.steps, self.words_per_step]
         if self.steps and self.words_per_step and not (self.models or self.repositories):
-            raise ValueError("name the repositories of these checkpoints, or give them as --model")
+            raise ValueError("name the repositories of these checkpoints, or give them as --checkpoints")
         if any(by_step) if self.models else not all(by_step):
             raise ValueError("give either models, or repositories with steps and words_per_step")
         if "{step}" not in self.revision:
@@ -160,7 +160,11 @@ def _protocol(entry: Any) -> Protocol:
     changes = dict(entry) if isinstance(entry, dict) else {"name": entry}
     named = get_protocol(str(changes.pop("name", "grouped")))
     # A published protocol's name must not stand over numbers that it would not give.
-    return dataclasses.replace(named, name=f"{named.name} (modified)", **changes) if changes else named
+    if not changes:
+        return named
+    changed = dataclasses.replace(named, name=f"{named.name} (modified)", **changes)
+    # Several numbers of units may stand side by side.
+    return dataclasses.replace(changed, name=f"{changed.name} units={changed.units}") if changed.units else changed
 
 
 class ExperimentConfig(_Table):

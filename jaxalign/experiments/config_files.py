@@ -26,7 +26,9 @@ def load_experiment(name: str | Path, repositories: Sequence[str] = ()) -> Exper
 def _only_series(name: str | Path, settings: dict[str, Any]) -> str:
     series = settings.get("checkpoints")
     if not isinstance(series, dict) or len(series) != 1:
-        raise InputError(f"--model needs a config with one [checkpoints.NAME] table, such as babylm, and not {name}")
+        raise InputError(
+            f"--checkpoints needs a config with one [checkpoints.NAME] table, such as babylm, and not {name}"
+        )
     return str(*series)
 
 

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from jaxalign import cache
 from jaxalign.corpora.hub_text import PG19
 from jaxalign.corpora.sources import hub_text, mix
-from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.datasets.catalogue import DATASETS, LOCALISER, STIMULI
 from jaxalign.datasets.pairs import needs_download
 from jaxalign.downloads import local_copy
 from jaxalign.errors import InputError
 from jaxalign.experiments.config import GRAMMAR, CorpusSettings, ExperimentConfig
 from jaxalign.experiments.corpus import source_faults, unfetched_sources
-from jaxalign.experiments.measures import make_measures
+from jaxalign.experiments.measures import make_measures, takes_default_localiser
 from jaxalign.experiments.roster import RunSpec, make_roster
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
@@ -88,6 +88,8 @@ def _absent_data(config: ExperimentConfig) -> Iterator[str]:
         if dataset and not all(map(local_copy, dataset.files)):
             yield entry.name
     yield from filter(needs_download, (entry.input for entry in config.pairs))
+    if any(map(takes_default_localiser, config.protocols)) and not STIMULI[LOCALISER].is_here():
+        yield LOCALISER
     text = config.perplexity.text
     if text.lower() == wikitext.NAME and not _at_hand(wikitext.REPOSITORY, [wikitext.FILE], "dataset"):
         yield text

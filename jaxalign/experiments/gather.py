@@ -13,9 +13,10 @@ from jaxalign.analyses.effects import effects_frame
 from jaxalign.analyses.pairs import pairs_frame
 from jaxalign.benchmarks.folder import replace_gathered
 from jaxalign.corpora import corpus
-from jaxalign.datasets.catalogue import DATASETS
+from jaxalign.datasets.catalogue import DATASETS, LOCALISER, STIMULI
 from jaxalign.experiments.curves import summarise
 from jaxalign.experiments.measured import Measured
+from jaxalign.experiments.measures import takes_default_localiser
 from jaxalign.experiments.roster import Place
 from jaxalign.experiments.steps import Steps
 from jaxalign.experiments.workspace import Workspace
@@ -54,6 +55,8 @@ def gather(steps: Steps, failures: Mapping[str, str]) -> bool:
     published = [each.name for each in config.data if not each.table and each.name.lower() in DATASETS]
     citations = [DATASETS[name.lower()].citation for name in published]
     citations += [each.record["citation"] for each in measured.pairs]
+    if any(map(takes_default_localiser, config.protocols)):
+        citations.append(STIMULI[LOCALISER].citation)
     used = {model.source for model in steps.roster.models} | {config.corpus.tokenizer if config.corpus else None}
     manifest = {
         "version": FORMAT_VERSION,

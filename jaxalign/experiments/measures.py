@@ -16,6 +16,7 @@ from jaxalign.benchmarks.measured_texts import long_sentences, passages
 from jaxalign.datasets import grammar
 from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.datasets.by_name import load_benchmark
+from jaxalign.datasets.catalogue import LOCALISER
 from jaxalign.datasets.columns import Columns
 from jaxalign.datasets.pairs import Pairs, load_pairs
 from jaxalign.errors import InputError
@@ -31,6 +32,7 @@ from jaxalign.report.folder_tables import EFFECT, PAIRS
 from jaxalign.scoring.design import Design, prepare
 from jaxalign.scoring.features import read_out, word_surprisal
 from jaxalign.scoring.identity import extras, panel_key
+from jaxalign.scoring.protocols import Protocol
 from jaxalign.scoring.record import describe_data
 from jaxalign.scoring.score import score_design
 
@@ -63,7 +65,7 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
     )
     measures = [
         *_perplexity(config.perplexity, absent, progress),
-        *_scores(config, scored, progress),
+        *_scores(config, scored, absent, progress),
         *_effects(config, fitted, progress),
         *_pairs(config, absent, progress),
     ]
@@ -78,6 +80,10 @@ def make_measures(config: ExperimentConfig, progress: bool, absent: frozenset[st
     return measures
 
 
+def takes_default_localiser(protocol: Protocol) -> bool:
+    return bool(protocol.units) and protocol.localiser is None
+
+
 def _perplexity(settings: PerplexitySettings, absent: frozenset[str], progress: bool) -> Iterator[Measure]:
     if settings.text in absent:
         yield Measure("perplexity", "perplexity")
@@ -88,10 +94,12 @@ def _perplexity(settings: PerplexitySettings, absent: frozenset[str], progress: 
         yield Measure("perplexity", "perplexity", key("perplexity", text, context), write, texts=(text,), trial=trial)
 
 
-def _scores(config: ExperimentConfig, loaded: dict[str, Benchmark], progress: bool) -> Iterator[Measure]:
+def _scores(
+    config: ExperimentConfig, loaded: dict[str, Benchmark], absent: frozenset[str], progress: bool
+) -> Iterator[Measure]:
     for entry, protocol in itertools.product(config.benchmarks, config.protocols):
         measure = Measure("score", f"{entry.name}, {protocol.name}", benchmark=entry.name)
-        if entry.name in loaded:
+        if entry.name in loaded and not (LOCALISER in absent and takes_default_localiser(protocol)):
             design = prepare(loaded[entry.name], protocol)  # one for all models, since it keeps what depends on none
             described = describe_data(design)
             measure = dataclasses.replace(

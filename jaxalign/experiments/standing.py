@@ -56,7 +56,7 @@ def of_pairs(scores: PairScores) -> Standing:
 def gains_of(result: Result) -> dict[str, Estimate]:
     """By predictor, what it adds to the baselines; or, under a protocol without gains, its lead over them."""
     if result.gains:
-        names = [HIDDEN_STATES if gain.added == "nested" else gain.added for gain in result.gains]
+        names = [HIDDEN_STATES if gain.of_features else gain.added for gain in result.gains]
         return {name: result.gain_estimate(index) for index, name in enumerate(names)}
     baselines = [index for index, label in enumerate(result.labels) if label.kind == "baseline"]
     strongest = max(baselines, key=lambda index: np.nan_to_num(result.r[index], nan=-1))

@@ -19,6 +19,9 @@ _NAMES = (
     "initialisation",
     "region",
     "subject",
+    "response",
+    "input",
+    "paradigm",
 )
 
 

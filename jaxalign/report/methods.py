@@ -207,6 +207,9 @@ def _folds(record: dict[str, Any]) -> str:
 
 def _layer(protocol: dict[str, Any], scores: pd.DataFrame) -> str:
     headline = scores[scores["headline"]]
+    if protocol.get("units"):
+        stimuli = protocol["localiser"] or "the stimuli of Fedorenko et al. (2010)"
+        return f"Each model's units were chosen without the responses, on {stimuli}."
     if (headline["kind"] == "layer").all():
         return f"Each model's layer was fixed in advance ({listed(sorted(headline['layer'].astype(int)))})."
     among = f", from among {listed(protocol['layers'])}" if protocol["layers"] else ""

@@ -1,5 +1,7 @@
 """The one function that scores any model on any benchmark under any protocol."""
 
+import dataclasses
+import functools
 from typing import Any
 
 from jaxalign.datasets.benchmark import Benchmark
@@ -13,6 +15,7 @@ from jaxalign.scoring.record import describe_source
 from jaxalign.scoring.result import Result
 from jaxalign.scoring.statistics.ceilings.choose import find_ceiling
 from jaxalign.scoring.summary import summarise
+from jaxalign.scoring.units import choose_units, fit_units
 
 _METHODS = {"ridge": regress, "ols": regress, "surprisal": correlate_surprisal}
 _METHODS |= dict.fromkeys(SIMILARITIES, compare_representations)
@@ -50,7 +53,9 @@ def score(
 
 def score_design(source: Source, design: Design, *, cache: bool = True, progress: bool = True) -> Result:
     """The stages that follow `prepare`. Whatever depends on no model is made for the first, and kept in the design."""
+    units = choose_units(source, design.reading, cache, progress) if design.protocol.units else None
     features = read_out(source, design, cache, progress)
-    fits = _METHODS[design.fitting.estimator](features, design, progress)
+    method = functools.partial(_METHODS[design.fitting.estimator], design=design, progress=progress)
+    fits = method(features) if units is None else fit_units(method, features, units)
     ceiling = design.once(find_ceiling, cache=cache, progress=progress)
-    return summarise(fits, design, ceiling, describe_source(source))
+    return dataclasses.replace(summarise(fits, design, ceiling, describe_source(source)), chosen_units=units)

@@ -18,7 +18,7 @@ from jaxalign.report.page import write_report
 from jaxalign.scoring.statistics.estimates import Estimate
 from tests.experiments import small
 
-PAIRS = pd.DataFrame(list(grammar.minimal_pairs(5)), columns=["rule", "yes", "no"]).query("rule == 'word order'")
+PAIRS = pd.DataFrame([(f"The {role} saw", f"The saw {role}") for role in grammar.ROLES], columns=["yes", "no"])
 
 
 @pytest.fixture
@@ -116,5 +116,5 @@ def test_the_series_of_pythia_and_of_a_babylm_submission(tmp_path, command):
     assert len(words) == 28 and words["me/mine@chck_9M"] == 9e6 and words["me/mine@chck_1000M"] == 1e9
     (local,) = load_experiment("babylm-small", [str(tmp_path)]).checkpoints.values()
     assert local.listed()[-1].model == str(tmp_path / "chck_100M")
-    assert "give them as --model" in command("experiment", "--config=babylm", f"--out={tmp_path}").stderr
-    assert "one [checkpoints" in command("experiment", "--config=quickstart", "--model=a", f"--out={tmp_path}").stderr
+    assert "give them as --checkpoints" in command("experiment", "--config=babylm", f"--out={tmp_path}").stderr
+    assert "one [checkpoints" in command("experiment", "--config=quickstart", "--checkpoints=a", f"--out={tmp_path}").stderr
