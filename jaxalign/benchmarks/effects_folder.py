@@ -34,7 +34,7 @@ def write_effects(
     """Checks all input first, then works with one model in memory at a time. Returns all that the folder holds."""
     _check_folder(folder)
     for name in models:
-        check_model_name(name)
+        check_model_name(name, for_surprisal=True)
     (folder / _LOCK).parent.mkdir(parents=True, exist_ok=True)
     (folder / _LOCK).touch()
     try:

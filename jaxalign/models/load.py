@@ -119,12 +119,14 @@ def as_read_by_transformers(model: FlaxModel) -> tuple[str, Tokenizer]:
     return digest(*folder.glob("config.json"), *weight_files(folder)), tokenizer
 
 
-def check_model_name(name: str) -> None:
+def check_model_name(name: str, for_surprisal: bool = False) -> None:
     """Raises what `load_model` would for a wrong name or configuration, without fetching or reading any weights."""
     if untrained := _UNTRAINED.fullmatch(name):
-        _describe_untrained(untrained["base"], untrained["variant"])
+        architecture: Architecture | str = _describe_untrained(untrained["base"], untrained["variant"])[1]
     else:
-        _describe(name)
+        architecture = _describe(name)[1]
+    if for_surprisal and isinstance(architecture, Architecture) and not architecture.causal:
+        raise InputError(f"surprisal needs a causal model, and {name} is a masked one")
 
 
 def _read_config(folder: Path, name: str) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def _of_region(
         "region_subject_draws": [own.draws if (own := estimates[each].subjects) else without for each in kept],
         "region_groups": measures[0].region_draws[index].groups if measures[0].region_draws else 0,
         "region_ceilings": np.nan if ceiling.value is None else ceiling.value,
-        "region_normalised": shares[:scores],
+        "region_normalised": np.where(fits.from_text(design.varies_by_trial), shares[:scores], np.nan),
     }
 
 

@@ -36,6 +36,9 @@ def summarise(fits: Fits, design: Design, ceiling: Ceiling, source: dict[str, An
     normalised, spread = normalise(
         ceiling, design.summarising, scores["by_experiment"], scores["by_target"], design.subject_of_target
     )
+    normalised, spread = (
+        np.where(fits.from_text(design.varies_by_trial), each, np.nan) for each in (normalised, spread)
+    )
     no_values = np.full(design.responses.shape[1], np.nan)
     p = no_values if fits.p is None else fits.p
     draws = fits.scores[fits.headline].draws

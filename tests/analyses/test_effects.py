@@ -169,8 +169,10 @@ def test_later_runs_join_the_folder_and_only_like_is_compared(study, gpt2_folder
     assert (tmp_path / "out" / "shape.png").exists()
 
 
-def test_the_command_refuses_masked_models_and_the_files_of_others(study, roberta_folder, command, tmp_path):
-    line = [*flags(tmp_path, study[1]), f"--model={roberta_folder}", "--covariates=voltage"]
+def test_the_command_refuses_masked_models_and_the_files_of_others(
+    study, gpt2_folder, roberta_folder, command, tmp_path
+):
+    line = [*flags(tmp_path, study[1]), f"--model={gpt2_folder},{roberta_folder}", "--covariates=voltage"]
     done = command(*line)
     assert done.returncode == 2 and "is a masked one" in done.stderr and not (tmp_path / "out" / "effects.csv").exists()
     (tmp_path / "mine").mkdir()

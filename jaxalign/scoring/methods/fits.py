@@ -31,6 +31,10 @@ class Fits:
     p: np.ndarray | None = None  # [target], for the headline
     region_layers: dict[int, set[int]] = dataclasses.field(default_factory=dict)  # those that each region chose
 
+    def from_text(self, varies_by_trial: bool) -> list[bool]:
+        """For each score, whether a ceiling applies: it does not to a baseline that knows each subject's trials."""
+        return [not (varies_by_trial and label.kind == "baseline") for label in self.scores]
+
 
 def layer_label(layer: int) -> Label:
     return Label("layer", f"layer {layer}", layer)

@@ -86,10 +86,6 @@ def _fit_baselines(
 ) -> tuple[dict[Label, Fitted], list[str]]:
     """The baselines' scores, and the notes on the folds. `done` has, by target set, any that were fitted as layers."""
     notes = list(dict.fromkeys(note for each in design.target_sets for note in each.notes))
-    if design.varies_by_trial:
-        notes.append(
-            "The covariates vary by trial, so they may pass a ceiling, which is for predictions from the text."
-        )
     with_control = baselines.folds_cut_contexts(design.benchmark, design.target_sets)
     if with_control and sum(len(each.rows) ** 3 for each in design.target_sets) > MOST_CONTROL_ROWS**3:
         notes.append("The folds cut through texts, but there are too many rows for the content-free control.")
