@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from jaxalign.encoding.nan_statistics import mean_present
-from jaxalign.encoding.splits import members_of
 from jaxalign.errors import InputError, unknown
 from jaxalign.io.tables import Table
 from jaxalign.io.variables import read_marks, read_variable
@@ -43,14 +42,17 @@ class Trials:
 
     def covariates(self, lines: np.ndarray, subjects: np.ndarray, series_of_target: np.ndarray) -> Covariates:
         """`lines` is [repeat, stimulus, series]: the line of each response, or -1. `subjects` is [series]."""
+        _, stimuli, series = np.nonzero(lines >= 0)
         # Repeats are averaged as their responses are, so a linear effect stays what it was.
-        values = mean_present(np.where(lines[..., None] < 0, np.nan, self.values[lines]), axis=0).swapaxes(0, 1)
+        means = pd.DataFrame(self.values[lines[lines >= 0]]).groupby([series, stimuli]).mean()
+        series, stimuli = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
+        # The coarsest division of the series within which they agree.
         for versions in (np.zeros_like(subjects), subjects, np.arange(len(subjects))):
-            members = members_of(versions)
-            lowest, highest = (np.stack([end.reduce(values[own]) for own in members]) for end in (np.fmin, np.fmax))
-            if np.allclose(lowest, highest, rtol=1e-14, atol=0, equal_nan=True):
+            values = np.full((versions.max() + 1, lines.shape[1], len(self.columns)), np.nan)
+            values[versions[series], stimuli] = means
+            if np.allclose(values[versions[series], stimuli], means, rtol=1e-14, atol=0):
                 break
-        return Covariates(self.names, self.with_default, self.columns, lowest, versions[series_of_target])
+        return Covariates(self.names, self.with_default, self.columns, values, versions[series_of_target])
 
 
 def own_names(covariates: Sequence[str]) -> list[str]:
@@ -73,7 +75,8 @@ def read_trials(
     if excluded.all():
         raise InputError(f"--exclude={','.join(exclude)} leaves no line of {first.path}: it names what is left out")
 
-    found, columns = _find(tables, own_names(covariates)), {}
+    found = _find(tables, own_names(covariates))
+    columns: dict[str, np.ndarray] = {}
     if both := [name for name in found if name in responses]:
         raise InputError(f"{both[0]!r} is a response, so it cannot be a covariate too")
     for name, (table, lines) in found.items():
@@ -97,8 +100,8 @@ def read_trials(
 
 def _find(tables: Sequence[tuple[Table, np.ndarray]], patterns: Sequence[str]) -> dict[str, tuple[Table, np.ndarray]]:
     """In the order of their names, so that the order in which they are typed changes no result."""
-    found = {}
-    for pattern in patterns:
+    found: dict[str, tuple[Table, np.ndarray]] = {}
+    for pattern in filter(str.strip, patterns):  # after a stray comma, an empty name would match a saved row index
         holders = [(table, lines) for table, lines in tables if table.has(pattern)]
         if not holders:
             headings = dict.fromkeys(name for table, _ in tables for name in table.header if name)

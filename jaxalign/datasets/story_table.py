@@ -24,12 +24,12 @@ from jaxalign.progress import Progress
 
 _LONGEST_TR = 60
 _FLAGS = ("tr", "first_scan", "trim", "delays", "mask", "text_column", "subject_column", "missing")
-_FLAGS += ("covariates", "exclude", "spillover")  # `load_benchmark` checks these
+_CHECKED_ELSEWHERE = ("covariates", "exclude", "spillover")  # by `load_benchmark`
 
 
 def read_story_table(path: TableSource, columns: Columns, progress: Progress) -> Benchmark:
     assert columns.tr is not None
-    if others := [name for name in given(vars(columns)) if name not in _FLAGS]:
+    if others := [name for name in given(vars(columns)) if name not in _FLAGS + _CHECKED_ELSEWHERE]:
         raise InputError(f"--{others[0]} does not apply to a table of runs")
     if not 0 < columns.tr <= _LONGEST_TR:
         raise InputError(f"--tr must be the seconds between scans, above 0 and up to {_LONGEST_TR}, not {columns.tr:g}")

@@ -85,7 +85,7 @@ class Table:
         cells = self.ids(column)
         spellings: dict[str, str] = {}
         for cell in dict.fromkeys(cells):
-            if (other := spellings.setdefault(_spelling(cell), cell)) != cell:
+            if (other := spellings.setdefault(spelling(cell), cell)) != cell:
                 raise InputError(f"{self.where(cells.index(cell))}: column {column!r} has both {other!r} and {cell!r}")
         return cells
 
@@ -137,7 +137,8 @@ class Table:
         return cells
 
 
-def _spelling(label: str) -> str:
+def spelling(label: str) -> str:
+    """The same for all ways to write one label."""
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 

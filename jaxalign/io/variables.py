@@ -8,7 +8,7 @@ import numpy as np
 from jaxalign.errors import InputError
 from jaxalign.io.missing_codes import blank_far_codes
 from jaxalign.io.numbers import is_missing, plain_id
-from jaxalign.io.tables import Table
+from jaxalign.io.tables import Table, spelling
 
 MOST_CATEGORIES = 100
 
@@ -51,8 +51,8 @@ def _truth(cell: str) -> float | None:
 
 
 def _categories(table: Table, column: str, cells: list[str], missing: Sequence[str]) -> dict[str, np.ndarray]:
-    declared = {word.strip().casefold() for word in missing}
-    keys = np.array([" ".join(cell.casefold().split()) for cell in cells])
+    declared = {spelling(word.strip()) for word in missing}
+    keys = np.array([spelling(" ".join(cell.split())) for cell in cells])
     # "none" is a usual name for a control condition.
     levels = [key for key in np.unique(keys).tolist() if key == "none" or not (is_missing(key) or key in declared)]
     if len(levels) > MOST_CATEGORIES:

@@ -101,7 +101,7 @@ def test_excluded_words_still_give_context(study):
         (["1.0", "0.0", "0.0", "1.0"], "0", {"c": [1, 0, 0, 1]}),
         (["0", "2,5", "-999", "3"], "-999,0", {"c": [0, 2.5, np.nan, 3]}),
         (["Verb", "none", "", "noun"], "", {"c=noun": [0, 0, np.nan, 1], "c=verb": [1, 0, np.nan, 0]}),
-        (["F", "M", "M", "?"], "?", {"c=m": [0, 1, 1, np.nan]}),
+        (["F", "M", "m.", "?"], "?", {"c=m": [0, 1, 1, np.nan]}),
     ],
 )
 def test_kinds_of_covariates(study, cells, missing, expected):

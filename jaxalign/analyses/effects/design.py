@@ -132,7 +132,7 @@ def prepare_effects(
     _check_words(benchmark)
     responses = _responses(benchmark)
     values, notes = _values(benchmark)
-    built_in = {}
+    built_in: dict[str, np.ndarray] = {}
     if benchmark.covariates is None or benchmark.covariates.with_default:
         baselines.check_language(language)
         for name, own in baselines.length_and_frequency(benchmark, language).items():

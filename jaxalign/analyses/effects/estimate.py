@@ -1,6 +1,7 @@
 """From a model and a benchmark to the effects of its surprisal."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -77,8 +78,9 @@ def fit_effects(bits: np.ndarray, design: EffectsDesign, source: dict[str, str])
         stimuli, regression = design.regression(response)
         fits.append(_fit(regression, lagged[stimuli]))
     arrays = {name: np.array([fit[name] for fit in fits]) for name in fits[0]}
-    names = source["model"], design.benchmark.name, list(design.responses)
-    return Effects(*names, **arrays, surprisal=np.asarray(bits), record=source | design.record, design=design)
+    names = {"model": source["model"], "benchmark": design.benchmark.name, "responses": list(design.responses)}
+    fields: dict[str, Any] = names | arrays
+    return Effects(**fields, surprisal=np.asarray(bits), record=source | design.record, design=design)
 
 
 def _fit(regression: Regression, bits: np.ndarray) -> dict[str, object]:
