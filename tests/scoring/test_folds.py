@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import model_selection
 
 import jaxalign
 from jaxalign.scoring.design import prepare
@@ -149,3 +150,16 @@ def test_lopsided_groups_give_a_sound_score(sizes, folds, said):
 def test_the_note_on_contiguous_blocks_says_how_to_name_groups():
     _, benchmark = studies.unrelated(np.random.default_rng(0), "no groups", 0, 0)
     assert "--fold_column" in only_set(benchmark).notes[0]
+
+
+@pytest.mark.parametrize("splitter", ["KFold", "GroupKFold"])
+@pytest.mark.parametrize("seed", range(4))
+def test_shuffled_folds_are_scikit_learns(splitter, seed):
+    random = np.random.default_rng(seed)
+    rows, folds = random.integers(50, 90), 3 + 2 * seed
+    labels = random.integers(23, size=rows) if seed % 2 else random.choice([f"topic {n}" for n in range(23)], rows)
+    texts = [f"text {row}" for row in range(rows)]
+    benchmark = jaxalign.Benchmark.from_arrays(texts, random.normal(size=rows), folds=labels)
+    found = only_set(benchmark, splitter=splitter, folds=folds, seed=seed)
+    peer = getattr(model_selection, splitter)(folds, shuffle=True, random_state=seed)
+    np.testing.assert_equal(found.folds, list(peer.split(texts, groups=labels if splitter == "GroupKFold" else None)))

@@ -23,7 +23,7 @@ from jaxalign.encoding.splits import Split, as_slice
 from jaxalign.parallel import Kept, run_jobs
 from jaxalign.progress import Progress, progress_bar
 
-_TILE_TARGETS = 1024
+_TILE_VALUES = 80_000  # of one layer's predictions
 
 
 def suits(problem: Problem, features: np.ndarray) -> bool:
@@ -53,12 +53,18 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
             run_jobs((functools.partial(run, job) for job in jobs), len(jobs))
 
 
+def _tile_width(test_rows: int) -> int:
+    """Fewer rows take more targets, or Python's share of the time would grow."""
+    return int(np.clip(_TILE_VALUES // test_rows, 256, 4096))
+
+
 class _Maps:
     def __init__(self, problem: Problem, features: np.ndarray) -> None:
         self.problem, self.features, self.kept = problem, features, problem.kept or Kept()
         ((self.columns, self.splits),) = form_cohorts(problem, problem.gaps.cohorts())
-        self.tiles = np.array_split(self.columns, -(-len(self.columns) // _TILE_TARGETS))
         shape = len(features), self.splits.test.shape[1], self.splits.train.shape[1]
+        self.tiles = np.array_split(self.columns, -(-len(self.columns) // _tile_width(shape[1])))
+        self.responses, self.offsets = self.kept.get("float32", lambda: without_offsets(np.asarray(problem.responses)))
         self.maps = {fold: np.zeros(shape, np.float32) for fold in problem.wanted_folds}
         self.alphas, self.errors = np.zeros((2, len(features), len(problem.folds)))
 
@@ -84,18 +90,17 @@ class _Maps:
 
     def score(self, fold: int, columns: np.ndarray, fit: Fit) -> None:
         split, maps, wanted = self.splits.take(fold), self.maps[fold], self.problem.method.predictions
-        tile, offsets = self._prepare(columns, split)
+        tile = self._prepare(columns, split)
         predicted = (maps.reshape(-1, maps.shape[2]) @ tile.train).reshape(*maps.shape[:2], -1)
         outcome = loop(lambda own: evaluate_tile(own, tile, split, wanted), predicted)
         chosen = self.alphas[:, fold], self.errors[:, fold] / len(self.columns)
-        record(fit, slice(None), fold, FittedTargets(columns, split, offsets, outcome, *chosen))
+        record(fit, slice(None), fold, FittedTargets(columns, split, self.offsets[columns], outcome, *chosen))
 
-    def _prepare(self, columns: np.ndarray, split: Split) -> tuple[TargetTiles, np.ndarray]:
-        values, offsets = without_offsets(self.problem.responses[:, as_slice(columns)])
-        tiles = prepare_targets(values[None], split, self.problem.method.standardize)
-        return jax.tree.map(lambda array: array[0], tiles), offsets
+    def _prepare(self, columns: np.ndarray, split: Split) -> TargetTiles:
+        tiles = prepare_targets(self.responses[:, as_slice(columns)][None], split, self.problem.method.standardize)
+        return jax.tree.map(lambda array: array[0], tiles)
 
     def _summarise(self, split: Split) -> np.ndarray:
         """[train, column] with the responses' outer product, which is all that a shared penalty depends on."""
-        trains = (self._prepare(columns, split)[0].train for columns in self.tiles)
+        trains = (self._prepare(columns, split).train for columns in self.tiles)
         return factor_outer_product(sum(train @ train.T for train in trains), split.train >= 0)
