@@ -1,30 +1,35 @@
 """The public functions that have no script of their own, beside their peers, at a usual size and ten times that.
 
-    python -m perf.functions [table] [least_squares] [weights] [words]
+    python -m perf.functions [wide_table] [tall_table] [least_squares] [ridge] [weights]
 
-Responses are simulated. The words are those of Natural Stories.
+Each side has a new process, which imports its library and calls it twice. Responses are simulated.
 """
 
+import importlib
 import sys
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from sklearn.linear_model import LinearRegression, RidgeCV
-from sklearn.model_selection import KFold
 
 import jaxalign
 from jaxalign.encoding.nan_statistics import pearson
-from perf.common import DATA, compare, timed, transformer_flops
+from perf.common import compare, run_process, timed
 
 ROWS, UNITS, TARGETS = 500, 768, 2000
+ALPHAS = np.logspace(1, 7, 13)
+FOLDS = [(np.delete(np.arange(ROWS), test), test) for test in np.split(np.arange(ROWS), 5)]
 
 
-def race(work: str, ours: Callable, peer: str, theirs: Callable, tolerance: float, flops: float = 0) -> None:
-    (first, _), (again, found), (seconds, expected) = timed(ours), timed(ours), timed(theirs)
-    for state, own in (("first call", first), ("again", again)):
-        compare(f"{work}, {state}", own, peer, seconds, np.abs(found - expected).max(), tolerance, flops)
+class Race(NamedTuple):
+    function: str  # of jaxalign
+    ours: Callable
+    peer: str  # a module, and a name in it
+    theirs: Callable  # is given what the peer's name stands for
+    tolerance: float
+    flops: float = 0
 
 
 def arrays(scale: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,112 +38,97 @@ def arrays(scale: int) -> tuple[np.ndarray, np.ndarray]:
     return x, y + x[:, :1]
 
 
-def table(scale: int) -> None:
-    responses = arrays(scale)[1]
-    _table(responses)
-    _table(responses.T)  # pandas is at its best with fewer columns
+def wide_table(scale: int, folder: Path) -> Race:
+    return _table(arrays(scale)[1], folder / "table.csv")
 
 
-def _table(responses: np.ndarray) -> None:
-    rows, targets = responses.shape
-    frame = pd.DataFrame(responses).add_prefix("v")
-    frame.insert(0, "text", [f"Well, this is row {row}." for row in range(rows)])
-    frame.insert(1, "passage", np.arange(rows) // 10)
-    columns = {"text_column": "text", "context_column": "passage", "response_columns": "v*"}
-    with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(path := f"{folder}/table.csv", index=False)
-        race(
-            f"A table of {rows} x {targets}",
-            lambda: jaxalign.load_benchmark(path, **columns).responses,
-            "pandas",
-            lambda: pd.read_csv(path).drop(columns=["text", "passage"]).to_numpy(),
-            1e-9,
+def tall_table(scale: int, folder: Path) -> Race:
+    """pandas is at its best with fewer columns."""
+    return _table(arrays(scale)[1].T, folder / "table.csv")
+
+
+def _table(responses: np.ndarray, path: Path) -> Race:
+    if not path.exists():
+        header = ",".join(["text", "passage", *(f"v{target}" for target in range(responses.shape[1]))])
+        lines = (
+            f'"Well, this is row {row}.",{row // 10},' + ",".join(map(str, own)) for row, own in enumerate(responses)
         )
+        path.write_text("\n".join([header, *lines, ""]))
+    columns = {"text_column": "text", "context_column": "passage", "response_columns": "v*"}
+    return Race(
+        "load_benchmark",
+        lambda: jaxalign.load_benchmark(path, **columns).responses,
+        "pandas.read_csv",
+        lambda read_csv: read_csv(path).drop(columns=["text", "passage"]).to_numpy(),
+        1e-9,
+    )
 
 
-def least_squares(scale: int) -> None:
-    (x, y), folds = arrays(scale), list(KFold(5).split(range(ROWS)))
-    race(
-        f"Least squares to {y.shape[1]} targets",
-        lambda: jaxalign.ols_scores(x, y, folds, progress=False).r[0],
-        "LinearRegression",
-        lambda: [pearson(LinearRegression().fit(x[a], y[a]).predict(x[b]), y[b]) for a, b in folds],
+def least_squares(scale: int, _: Path) -> Race:
+    x, y = arrays(scale)
+    return Race(
+        "ols_scores",
+        lambda: jaxalign.ols_scores(x, y, FOLDS, progress=False).r[0],
+        "sklearn.linear_model.LinearRegression",
+        lambda peer: [pearson(peer().fit(x[a], y[a]).predict(x[b]), y[b]) for a, b in FOLDS],
         1e-3,
         2 * 5 * 400 * (ROWS * UNITS + 100 * y.shape[1]),
     )
 
 
-def weights(scale: int) -> None:
-    (x, y), alphas = arrays(scale), np.logspace(1, 7, 13)
-    race(
-        f"Weights for {y.shape[1]} targets",
-        lambda: jaxalign.fit_ridge(x, y, alphas=alphas, standardize=False, progress=False).weights,
-        "RidgeCV",
-        lambda: RidgeCV(alphas).fit(x, y).coef_.T,
+def ridge(scale: int, _: Path) -> Race:
+    x, y = arrays(scale)
+    return Race(
+        "ridge_scores",
+        lambda: jaxalign.ridge_scores(x, y, FOLDS, alphas=ALPHAS, standardize=False, progress=False).r[0],
+        "sklearn.linear_model.RidgeCV",
+        lambda peer: [pearson(peer(ALPHAS).fit(x[a], y[a]).predict(x[b]), y[b]) for a, b in FOLDS],
+        1e-4,
+        2 * ROWS * ROWS * (UNITS + 2 * y.shape[1] + 3 * len(ALPHAS) * ROWS),
+    )
+
+
+def weights(scale: int, _: Path) -> Race:
+    x, y = arrays(scale)
+    return Race(
+        "fit_ridge",
+        lambda: jaxalign.fit_ridge(x, y, alphas=ALPHAS, standardize=False, progress=False).weights,
+        "sklearn.linear_model.RidgeCV",
+        lambda peer: peer(ALPHAS).fit(x, y).coef_.T,
         1e-4,
         2 * ROWS * (UNITS + ROWS) * (y.shape[1] + 2 * ROWS),
     )
 
 
-def words(scale: int) -> None:
-    """Sentences of 20 words, which the peer takes in padded batches of 16."""
-    import torch
-    import transformers
+RACES = {race.__name__: race for race in (wide_table, tall_table, least_squares, ridge, weights)}
 
-    name = "openai-community/gpt2"
-    text = pd.read_csv(DATA / "naturalstories" / "all_stories.tok", sep="\t", quoting=3, keep_default_na=False)["word"]
-    rows, groups = text[: 320 * scale].tolist(), np.arange(320 * scale) // 20
-    sentences = [" ".join(rows[start : start + 20]) for start in range(0, len(rows), 20)]
-    model, peer = jaxalign.load_model(name), transformers.AutoModelForCausalLM.from_pretrained(name)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, pad_token="<|endoftext|>")
-    batches = [
-        tokenizer(sentences[at : at + 16], padding=True, return_tensors="pt") for at in range(0, len(sentences), 16)
-    ]
-    tokens = sum(batch.attention_mask.sum().item() for batch in batches)
 
-    @torch.no_grad()
-    def states() -> np.ndarray:
-        ends = [
-            peer.transformer(**each).last_hidden_state[range(16), each.attention_mask.sum(1) - 1] for each in batches
-        ]
-        return torch.cat(ends).numpy()
+def run_side(side: str, name: str, scale: str, folder: str) -> None:
+    race = RACES[name](int(scale), Path(folder))
+    module, _, attribute = race.peer.rpartition(".") if side == "peer" else ("jaxalign", ".", race.function)
+    importing, function = timed(lambda: getattr(importlib.import_module(module), attribute))
+    work = (lambda: race.theirs(function)) if side == "peer" else race.ours
+    first, found = timed(work)
+    again = timed(work)[0] if first < 3 else first  # a slow peer has nothing to warm up
+    np.savez(Path(folder, side), seconds=[importing + first, first, again], found=found)
 
-    @torch.no_grad()
-    def bits() -> np.ndarray:
-        losses = [
-            torch.nn.functional.cross_entropy(
-                peer(**each).logits[:, :-1].flatten(0, 1), each.input_ids[:, 1:].flatten(), reduction="none"
-            )
-            for each in batches
-        ]
-        totals = [
-            (loss.view(16, -1) * each.attention_mask[:, 1:]).sum(1) for loss, each in zip(losses, batches, strict=True)
-        ]
-        return torch.cat(totals).numpy() / np.log(2)
 
-    def surprisal() -> np.ndarray:
-        return jaxalign.surprisal(
-            model, rows, groups, bos=False, boundary_correction=False, joining="space", progress=False
-        )
-
-    states()
-    work = f"Features of {len(sentences)} sentences"
-    features = lambda: jaxalign.extract(model, sentences, bos=False, progress=False)[-1]  # noqa: E731
-    race(work, features, "transformers", states, 1e-2, transformer_flops(tokens, 13))
-    # A sentence's first word has no surprisal, so only those whose first word is one token compare.
-    whole = [len(tokenizer(word).input_ids) == 1 for word in rows[::20]]
-    race(
-        f"Surprisal of {len(rows)} words",
-        lambda: np.nansum(surprisal().reshape(-1, 20), axis=1)[whole],
-        "transformers",
-        lambda: bits()[whole],
-        1e-2,
-        transformer_flops(tokens, 13, tokens),
-    )
+def main() -> None:
+    for name in sys.argv[1:] or RACES:
+        for scale in (1, 10):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder, race = Path(scratch), RACES[name](scale, Path(scratch))
+                for side in ("ours", "peer"):
+                    run_process(
+                        [sys.executable, "-m", "perf.functions", "child", side, name, str(scale), folder], folder
+                    )
+                ours, theirs = (dict(np.load(folder / f"{side}.npz")) for side in ("ours", "peer"))
+            difference, peer = np.abs(ours["found"] - theirs["found"]).max(), race.peer.rpartition(".")[2]
+            states = "import and first call", "first call", "again"
+            for state, own, other in zip(states, ours["seconds"], theirs["seconds"], strict=True):
+                flops = race.flops if state == "again" else 0
+                compare(f"{name} x {scale}, {state}", own, peer, other, difference, race.tolerance, flops)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, least_squares, weights, words)}
-    for name in sys.argv[1:] or parts:
-        for scale in (1, 10):
-            parts[name](scale)
+    run_side(*sys.argv[2:]) if sys.argv[1:2] == ["child"] else main()

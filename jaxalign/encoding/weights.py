@@ -4,21 +4,23 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.linear import centre, jit, spread
+from jaxalign.encoding.linear import Array, centre, jit, namespace, spread
 from jaxalign.encoding.method import Method, default_float64
+from jaxalign.encoding.solvers.batched import suits_host, tiled_cohorts
+from jaxalign.encoding.solvers.fold_fit import fit_spectrum
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import FittedTargets
-from jaxalign.encoding.solvers.spectrum import scale_features
+from jaxalign.encoding.solvers.spectrum import decompose, scale_features
 from jaxalign.encoding.solvers.streamed import Streamer
-from jaxalign.encoding.solvers.target_tiles import TargetTiles
-from jaxalign.encoding.splits import Split
+from jaxalign.encoding.solvers.target_tiles import TargetTiles, prepare_targets, without_padding
+from jaxalign.encoding.splits import Split, as_slice
 from jaxalign.errors import InputError
 from jaxalign.progress import Progress, progress_bar
+
+_MOST_HOST_VALUES = 2**24  # of responses or weights, which are copied several times there
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,23 +87,48 @@ def fit_ridge(
     def keep(fitted: FittedTargets) -> None:
         weights, mean = fitted.outcome
         centroid = layer[fitted.split.train[fitted.split.train >= 0]].mean(axis=0, dtype=float)
-        fit.weights[:, fitted.columns], fit.alpha[fitted.columns] = weights, fitted.alpha
-        fit.intercept[fitted.columns] = fitted.offsets.astype(float) + mean - centroid @ weights
+        columns = as_slice(fitted.columns)
+        fit.weights[:, columns], fit.alpha[columns] = weights, fitted.alpha
+        fit.intercept[columns] = fitted.offsets.astype(float) + mean - np.einsum("u,ut->t", centroid, weights)
 
     with progress_bar("Fitting", targets, "target", progress) as bar:
         shifted = inputs.for_precision(layer, float64)
-        sides = functools.partial(_sides, shifted, method=method)
-        Streamer(problem, bar).fit(0, sides, problem.penalties(shifted[None])[0, 0], _restore, keep)
+        penalties = problem.penalties(shifted[None])[0, 0]
+        if _is_small(problem, layers.shape):
+            keep(_fit_on_host(problem, shifted, penalties))
+        else:
+            Streamer(problem, bar).fit(
+                0, functools.partial(_compiled_sides, shifted, method=method), penalties, _restore, keep
+            )
     return fit
 
 
-@functools.partial(jit, static_argnames="method")
-def _sides(features: jax.Array, split: Split, method: Method) -> tuple[jax.Array, jax.Array]:
+def _is_small(problem: Problem, shape: tuple[int, ...]) -> bool:
+    plain = isinstance(problem.responses, np.ndarray) and not (problem.method.equal_groups or problem.gaps.missing())
+    return plain and max(shape) * problem.responses.shape[1] <= _MOST_HOST_VALUES and suits_host(problem, shape)
+
+
+@np.errstate(all="ignore")
+def _fit_on_host(problem: Problem, features: np.ndarray, alphas: np.ndarray) -> FittedTargets:
+    ((columns, splits),), (tiled,), offsets = tiled_cohorts(problem, on_host=True)
+    split, method = splits.take(0), problem.method
+    spectrum = decompose(*_sides(features, split, method), split, method)
+    targets = prepare_targets(tiled, split, method.standardize, with_summary=method.penalty == "shared")
+    fit = fit_spectrum(spectrum, split, targets, alphas, np.zeros_like(alphas), method, _restore)
+    outcome, alpha = without_padding((fit.outcome, np.atleast_1d(fit.alpha)), len(columns))
+    return FittedTargets(columns, split, offsets, outcome, alpha, fit.error)
+
+
+def _sides(features: Array, split: Split, method: Method) -> tuple[Array, Array]:
     """A unit's weight is the prediction for a row that lies 1 above the mean in that unit alone."""
+    xp = namespace(features)
     train, valid = scale_features(features, split, method)[0], split.train >= 0
-    scale = spread(centre(features[split.train], valid)[0], valid) if method.standardize else jnp.ones(train.shape[1])
-    return train, jnp.diag(1 / scale).astype(train.dtype)
+    scale = spread(centre(features[split.train], valid)[0], valid) if method.standardize else xp.ones(train.shape[1])
+    return train, xp.diag(1 / scale).astype(train.dtype)
 
 
-def _restore(predicted: jax.Array, tile: TargetTiles, _: Split) -> tuple[jax.Array, jax.Array]:
+_compiled_sides = jit(_sides, static_argnames="method")
+
+
+def _restore(predicted: Array, tile: TargetTiles, _: Split) -> tuple[Array, Array]:
     return predicted * tile.scale[None], tile.mean

@@ -1,20 +1,22 @@
 """One layer on one fold, as a pure function: decompose, choose the penalty, predict, correlate."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 
 from jaxalign.encoding.linear import Array, at_once, loop
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.solvers import inner_errors, penalty
-from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
-from jaxalign.encoding.solvers.spectrum import direction_weights, fold_spectrum, predict, predictor
+from jaxalign.encoding.solvers.evaluation import evaluate_tile
+from jaxalign.encoding.solvers.spectrum import Spectrum, direction_weights, fold_spectrum, predict, predictor
 from jaxalign.encoding.solvers.target_tiles import TargetTiles, from_tiles, prepare_targets
 from jaxalign.encoding.splits import Split
 
 
 class FoldFit(NamedTuple):
-    outcome: Evaluation  # under "every", with a leading [alpha] axis
+    outcome: Any  # an `Evaluation`, or what `finish` gave. Under "every", with a leading [alpha] axis
     choice: Array  # index into the alphas: [], or [target] if each has its own
     alpha: Array  # the same shape
     error: Array  # the same shape: the summed squared inner error at the choice
@@ -25,20 +27,30 @@ def fit_fold(
     features: Array, split: Split, targets: TargetTiles, alphas: Array, shared_errors: Array, method: Method
 ) -> FoldFit:
     """Fits [row, unit] features. `shared_errors`, [alpha], are those of other targets which share the penalty."""
-    spectrum = fold_spectrum(features, split, method)
+    score = functools.partial(evaluate_tile, predictions=method.predictions)
+    return fit_spectrum(fold_spectrum(features, split, method), split, targets, alphas, shared_errors, method, score)
+
+
+def fit_spectrum(
+    spectrum: Spectrum,
+    split: Split,
+    targets: TargetTiles,
+    alphas: Array,
+    shared_errors: Array,
+    method: Method,
+    finish: Callable[[Array, TargetTiles, Split], Any],
+) -> FoldFit:
+    """`finish` gives what is kept of one tile's predictions."""
     weights = direction_weights(spectrum.values, alphas, method)
     tiles = targets._replace(summary=None)
 
-    def score(predicted: Array, tile: TargetTiles) -> Evaluation:
-        return evaluate_tile(predicted, tile, split, method.predictions)
-
-    def score_own_penalties(tile_and_choice: tuple[TargetTiles, Array]) -> Evaluation:
+    def score_own_penalties(tile_and_choice: tuple[TargetTiles, Array]) -> Any:
         tile, choice = tile_and_choice
-        return score(predict(spectrum, weights.astype(tile.train.dtype)[choice], tile.train), tile)
+        return finish(predict(spectrum, weights.astype(tile.train.dtype)[choice], tile.train), tile, split)
 
-    def score_one_penalty(own_weights: Array) -> Evaluation:
+    def score_one_penalty(own_weights: Array) -> Any:
         predict_tile = predictor(spectrum, own_weights, tiles.train)
-        return jax.tree.map(from_tiles, loop(lambda tile: score(predict_tile(tile.train), tile), tiles))
+        return jax.tree.map(from_tiles, loop(lambda tile: finish(predict_tile(tile.train), tile, split), tiles))
 
     if method.penalty == "per_target":
         choice, error = penalty.least(inner_errors.target_errors(spectrum, split, targets, alphas).swapaxes(0, 1))
