@@ -9,7 +9,7 @@ import numpy as np
 from jaxalign.encoding import inputs
 from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.responses import Stored
-from jaxalign.encoding.solvers import batched, lanczos, streamed
+from jaxalign.encoding.solvers import batched, downdated, lanczos, streamed
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, empty_fit
 from jaxalign.progress import Progress
@@ -127,5 +127,7 @@ def choose_solver(problem: Problem, units: int) -> Solver:
     if large and problem.method.penalty == "per_target":
         return streamed.solve  # twice as quick as batched, at 1,500 rows, 1,000 units and 4,000 targets
     if lanczos.suits(problem, units):
-        return lanczos.solve  # nine times as quick as batched, for 8 readers of 2,500 words with 256 units
+        return lanczos.solve  # over nine times as quick as batched, for 8 readers of 2,500 words with 256 units
+    if downdated.suits(problem, units):
+        return downdated.solve  # six times as quick as batched, for 24 subjects of 1,931 words with 768 units
     return batched.solve  # over ten times as quick as streamed, at 384 rows, 768 units and 4,000 targets

@@ -10,7 +10,7 @@ import jaxalign
 from jaxalign.encoding import scores
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Stored
-from jaxalign.encoding.solvers import batched, lanczos, maps, one_kernel, penalty, streamed
+from jaxalign.encoding.solvers import batched, downdated, lanczos, maps, one_kernel, penalty, streamed
 from jaxalign.encoding.solvers.problem import Problem
 from tests import oracles
 from tests.encoding.test_scores import problem
@@ -38,6 +38,12 @@ READERS = np.where(np.eye(600, 4), np.nan, 0)
 def test_the_solver_suits_the_problem(responses, method, alphas, solver):
     groups = np.arange(len(responses)) % 5
     assert scores.choose_solver(Problem(responses, [], groups, alphas, method), units=200) is solver.solve
+
+
+def test_gaps_in_many_groups_are_downdated_unless_a_row_is_trained_on_twice():
+    for train, solver in ((np.arange(500), downdated), (np.arange(500) // 2, batched)):
+        given = Problem(READERS, [(train, np.arange(500, 600))], np.arange(600) // 10, None, SHARED)
+        assert scores.choose_solver(given, units=200) is solver.solve
 
 
 def test_unscaled_penalties_follow_the_variance_of_each_folds_training_rows():

@@ -1,5 +1,6 @@
 """Missing responses: targets with the same gaps form a cohort, which is fitted on the rows that it has."""
 
+import bisect
 from typing import NamedTuple
 
 import numpy as np
@@ -34,3 +35,14 @@ def restrict_fold(fold: Fold, observed: np.ndarray, groups: np.ndarray | None) -
     train, test = (side[observed[side]] for side in fold)
     # With nothing to leave out, no penalty can be judged. An empty training set scores NaN.
     return (train[:0] if groups is not None and len(np.unique(groups[train])) < 2 else train), test
+
+
+def pack_groups(groups: list[np.ndarray], height: int) -> list[np.ndarray]:
+    """Joins the groups' rows into slabs of at most `height`, so that few are wasted. A larger group stays alone."""
+    waiting, slabs = sorted(groups, key=len), []
+    while waiting:
+        slab = waiting.pop()
+        while fitting := bisect.bisect(waiting, height - len(slab), key=len):
+            slab = np.append(slab, waiting.pop(fitting - 1))
+        slabs.append(slab)
+    return slabs

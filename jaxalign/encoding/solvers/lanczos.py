@@ -1,214 +1,128 @@
-"""Ridge for many targets that each have their own gaps, such as readers, with no decomposition.
+"""Ridge for targets that each have their own gaps, such as readers, in a few groups, with no decomposition.
 
-A decomposition would be needed for each target, fold and layer. Instead, all of a target's outer and inner training
-sets are solved together by Lanczos iteration, whose one sequence of products serves every penalty.
+A decomposition would be needed for each target, fold and layer. Instead, every target is refitted without each group,
+and all those regressions are iterated together by `shifted.solve`.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import centre, einsum, jit
-from jaxalign.encoding.method import Method
-from jaxalign.encoding.solvers.cohorts import restrict_fold
-from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate
-from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS, default_grid
+from jaxalign.encoding.solvers import gappy, shifted
+from jaxalign.encoding.solvers.gappy import Placement, Training, padded
+from jaxalign.encoding.solvers.penalty import default_grid
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fit
-from jaxalign.parallel import run_jobs
+from jaxalign.encoding.solvers.results import Fit, record
+from jaxalign.parallel import Job, run_jobs
 from jaxalign.progress import Progress, progress_bar
 
-_METHOD = Method("shared", standardize=True, float64=False)  # the only one that is implemented here
-# Of a system's residual, relative to its right-hand side. Few units cost so little that they are solved to rounding.
-_TOLERANCE, _NARROW_TOLERANCE = 5e-4, 1e-6
-# Small penalties converge last. Stopping early only shrinks their solutions, so they are given up if the best penalty
-# has converged and the smallest already does this much worse.
-_CLEARLY_WORSE = 1.003
-_FIRST_FLOOR = RELATIVE_ALPHAS.index(10**0.5)
 _MOST_GROUPS = 16
-_FEWEST_COHORTS = 3
-_FEWEST_UNITS = 128
-_FEW_ROWS, _MANY_ROWS = 500, 2000
-# Sizes are rounded up to multiples of these, because compiling a shape costs more than fitting dozens of readers.
-_ROW_STEP, _TEXT_STEP, _UNIT_STEP, _SYSTEM_STEP, _CELL_STEP = 256, 2048, 16, 5, 8
+_MANY_ROWS = 2000
+# With fewer systems, a product waits for memory; more only take up room.
+_FEW_SYSTEMS, _MANY_SYSTEMS = 64, 256
+_ROW_STEP, _SYSTEM_STEP, _FEWEST_INNER_SYSTEMS = 256, 8, 32
 
 
-class _Target(NamedTuple):
-    """The first systems are the folds' training sets. Each of the others leaves one group out of one of those."""
+class _Batch(NamedTuple):
+    """Fits that are iterated together. A fit is one target on one fold."""
 
-    rows: Any  # [row], those with a response, padded
-    responses: Any  # [row]
-    fitted: Any  # [system, row]
-    judged: Any  # [system, row]: the test rows, or the group left out
-    fold: Any  # [system]
-    cells: Any  # [fold, cell, row]
+    rows: np.ndarray  # [row]: those that any of them trains on
+    sides: np.ndarray  # [fit]: indices into the job's `Training`s
+    targets: np.ndarray  # [fit]
+    systems: shifted.Systems
+    membership: np.ndarray  # [system, side]
 
 
 def suits(problem: Problem, units: int) -> bool:
     """Whether iterating is possible and quicker: for a large problem, few groups, and few targets to a cohort."""
-    if problem.groups is None or problem.alphas is not None or problem.method != _METHOD:
+    if problem.groups is None or problem.groups.max() >= _MOST_GROUPS or not gappy.possible(problem):
         return False
     (rows, targets), cohorts = problem.responses.shape, len(problem.gaps.cohorts())
-    if (units < _FEWEST_UNITS and rows < _FEW_ROWS) or problem.groups.max() >= _MOST_GROUPS:
-        return False
-    large = units >= _FEWEST_UNITS and rows >= _MANY_ROWS
-    return 4 * cohorts >= targets and (cohorts >= _FEWEST_COHORTS or large)
+    large = units >= shifted.FEWEST_UNITS and rows >= _MANY_ROWS
+    return 4 * cohorts >= targets and (large or gappy.many_decompositions(problem, units))
 
 
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
-    assert fit.alpha is not None and fit.inner_error is not None
-    folds = problem.wanted_folds
-    targets = _pad_alike([_describe(problem, column) for column in np.asarray(problem.responses).T])
-    counts = sum(target.fitted[: len(folds)].sum(axis=1) for target in targets)
-    alphas = default_grid(features.shape[2]).astype(np.float32)
-    with progress_bar("Fitting", len(features), "layer", progress) as bar:
-        for index, layer in enumerate(features):
-            choice, error, outcome = _fit_layer(layer, targets, alphas, len(folds))
-            fit.r[index, folds], fit.alpha[index, folds] = outcome.r, alphas[choice]
-            fit.inner_error[index, folds] = error / np.where(counts, counts, np.nan)
-            if fit.sums is not None:
-                fit.sums.predicted[index, folds] = outcome.sums[:, : fit.sums.cells.shape[1]]
-            bar.update()
+    assert problem.groups is not None
+    folds, groups, targets = problem.wanted_folds, problem.groups, problem.responses.shape[1]
+    alphas, placement = default_grid(features.shape[2]), Placement.of(problem, features.shape[2])
+    together = 0 < len(folds) * targets * (groups.max() + 1) <= _FEW_SYSTEMS
+
+    def fit_layer(index: int, sides: list[Training], batches: list[_Batch]) -> None:
+        errors, solved = _iterate(features[index], batches, alphas, len(sides), placement)
+        best, coefficients = errors.argmin(axis=0), np.zeros((len(sides), targets, features.shape[2]), np.float32)
+        for batch, found in zip(batches, solved, strict=True):
+            chosen = found.coefficients[best[batch.sides], np.arange(len(batch.sides))]
+            coefficients[batch.sides, batch.targets] = chosen[:, : features.shape[2]]
+        for side, own, alpha, error in zip(sides, coefficients, alphas[best], errors.min(axis=0), strict=True):
+            record(fit, index, side.fold, gappy.score(problem, features[index], side, own, alpha, error))
+        bar.update(len(sides))
+
+    def jobs() -> Iterator[Job]:
+        for some in [folds] if together else [[fold] for fold in folds]:
+            sides = [gappy.training(problem, fold) for fold in some]
+            batches = list(_batches(sides, groups, placement))
+            yield from (functools.partial(fit_layer, index, sides, batches) for index in range(len(features)))
+
+    with progress_bar("Fitting", len(features) * len(folds), "fit", progress) as bar:
+        run_jobs(jobs())
 
 
-def _fit_layer(
-    layer: np.ndarray, targets: list[_Target], alphas: np.ndarray, folds: int
-) -> tuple[np.ndarray, np.ndarray, Any]:
-    """For each fold, the index of the best penalty, its summed inner error and its `Evaluation`."""
-    padding = [(0, -layer.shape[0] % _TEXT_STEP), (0, -layer.shape[1] % _UNIT_STEP)]
-    centred = jax.device_put(np.pad(layer - layer.mean(axis=0), padding))
-    found: list[Any] = [None] * len(targets)
+def _iterate(
+    layer: np.ndarray, batches: list[_Batch], alphas: np.ndarray, sides: int, placement: Placement
+) -> tuple[np.ndarray, list[shifted.Solved]]:
+    """The [alpha, side] summed inner errors, and what each batch came to."""
+    units = placement.units(layer)
+    solved: dict[int, shifted.Solved] = {}
+    errors = np.zeros((len(batches), len(alphas), sides))
 
-    def fit_target(index: int, floor: int) -> None:
-        found[index] = jax.device_get(_fit_target(centred, targets[index], alphas, floor, folds))
+    def finished(index: int) -> bool:
+        steps, _, _, residuals = solved[index]
+        pooled = errors.sum(axis=0) @ batches[index].membership.T
+        return steps >= shifted.most_steps(units) or shifted.settled(pooled, residuals, units)
 
-    for floor in (_FIRST_FLOOR, _FIRST_FLOOR - 2, 0) if centred.shape[1] >= _FEWEST_UNITS else (0,):
-        run_jobs((functools.partial(fit_target, index, floor) for index in range(len(targets))), len(targets))
-        errors = np.sum([own_errors for own_errors, _ in found], axis=0, dtype=float)
-        choice, least = errors.argmin(axis=1), errors.min(axis=1)
-        if ((choice >= floor) & (errors[:, 0] >= _CLEARLY_WORSE * least) | (least == 0)).all():
-            break
-    outcomes = [outcome for _, outcome in found]
-    return choice, least, jax.tree.map(lambda *each: np.stack(each, axis=-1)[np.arange(folds), choice], *outcomes)
-
-
-def _describe(problem: Problem, responses: np.ndarray) -> _Target:
-    groups, cells, fold_cells, folds = problem.groups, problem.cells, problem.fold_cells, problem.wanted_folds
-    assert groups is not None
-    observed = ~np.isnan(responses)
-    rows = np.flatnonzero(observed)
-    outer = [[np.isin(rows, side) for side in restrict_fold(problem.folds[fold], observed, groups)] for fold in folds]
-    systems = [(train, test, index) for index, (train, test) in enumerate(outer)]
-    for index, (train, _) in enumerate(outer):
-        left_out = (train & (groups[rows] == group) for group in np.unique(groups[rows][train]))
-        systems += [(train & ~group, group, index) for group in left_out]
-    fitted, judged, fold = map(np.array, zip(*systems, strict=True))
-    membership = None if cells is None or fold_cells is None else cells[rows] == fold_cells[folds, :, None]
-    return _Target(rows, (responses[rows] - responses[rows[:1]]).astype(np.float32), fitted, judged, fold, membership)
+    # An early batch knows little of the others' errors, and may stop short of the penalty that is best in the end.
+    waiting = list(range(len(batches)))
+    while waiting:
+        for index in waiting:
+            rows, _, _, systems, membership = batches[index]
+            others = ((errors.sum(axis=0) - errors[index]) @ membership.T).astype(np.float32)
+            fewest_steps = int(solved[index].steps) + 1 if index in solved else 0
+            own = placement.features(layer, rows)
+            found = shifted.solve(own, systems, alphas.astype(np.float32), others, fewest_steps)
+            solved[index] = jax.device_get(found)
+            errors[index] = solved[index].errors @ membership[len(systems.responses) :]
+        waiting = [index for index in solved if not finished(index)]
+    return errors.sum(axis=0), list(solved.values())
 
 
-def _pad_alike(targets: list[_Target]) -> list[_Target]:
-    """Pads each target to the largest of those with nearly as many rows, so that few shapes are compiled."""
-    classes = np.round(3 * np.log2([len(target.rows) + 1 for target in targets]))
-    padded = []
-    for target, own in zip(targets, classes, strict=True):
-        systems, rows = np.max([targets[other].fitted.shape for other in np.flatnonzero(classes == own)], axis=0)
-        more_systems = 0, systems + -systems % _SYSTEM_STEP - len(target.fold)
-        more_rows = 0, max(rows + -rows % _ROW_STEP, _ROW_STEP) - len(target.rows)
-        cells = target.cells
-        padded.append(
-            _Target(
-                np.pad(target.rows, more_rows),
-                np.pad(target.responses, more_rows),
-                np.pad(target.fitted, [more_systems, more_rows]),
-                np.pad(target.judged, [more_systems, more_rows]),
-                np.pad(target.fold, more_systems),
-                None if cells is None else np.pad(cells, [(0, 0), (0, -cells.shape[1] % _CELL_STEP), more_rows]),
-            )
-        )
-    return padded
-
-
-@functools.partial(jit, static_argnames="folds")
-def _fit_target(
-    features: jax.Array, target: _Target, alphas: jax.Array, floor: jax.Array, folds: int
-) -> tuple[jax.Array, Evaluation]:
-    """The summed inner errors and the outcomes, with leading [fold, alpha] axes."""
-    x, fitted = features[target.rows], target.fitted.astype(features.dtype)
-    shares = fitted / jnp.maximum(fitted.sum(axis=1, keepdims=True), 1)
-
-    def inverse_spread(columns: jax.Array) -> jax.Array:
-        """[system, column], on the outer training rows. Rounding is all that a constant column leaves."""
-        mean, square = (einsum("fn,nu->fu", shares[:folds], each) for each in (columns, columns * columns))
-        variance = square - mean * mean
-        return jnp.where(variance > 1e-5 * square, jax.lax.rsqrt(variance), 0)[target.fold]
-
-    def less_mean(values: jax.Array) -> jax.Array:
-        return values - (values * shares).sum(axis=1, keepdims=True)
-
-    scale = inverse_spread(x)
-    y = less_mean(target.responses[None] * inverse_spread(target.responses[:, None]))
-
-    def predict(coefficients: jax.Array) -> jax.Array:
-        return less_mean(einsum("su,nu->sn", coefficients * scale, x))
-
-    def project(values: jax.Array) -> jax.Array:
-        return einsum("sn,nu->su", values * fitted, x) * scale
-
-    solutions = _solve_shifted(lambda vector: project(predict(vector)), project(y), alphas, floor)
-    predicted = jax.vmap(predict)(solutions)  # [alpha, system, row]
-    errors = jnp.where(target.judged[None], jnp.square(predicted - y[None]), 0).sum(axis=2)
-    errors = jax.ops.segment_sum(errors.T[folds:], target.fold[folds:], folds)
-
-    def for_fold(predicted: jax.Array, tested: jax.Array, cells: jax.Array | None) -> Evaluation:
-        """The penalties take the place of targets in [row, alpha] predictions."""
-        observed = jnp.broadcast_to(centre(target.responses[:, None], tested)[0], predicted.shape)
-        return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), evaluate(predicted, observed, tested, cells))
-
-    return errors, jax.vmap(for_fold)(predicted[:, :folds].transpose(1, 2, 0), target.judged[:folds], target.cells)
-
-
-class _Iteration(NamedTuple):
-    step: jax.Array
-    vector: jax.Array  # [system, unit]: the newest Lanczos vector
-    previous: jax.Array
-    coupling: jax.Array  # [system, 1]: the off-diagonal between those two
-    pivot: jax.Array  # [shift, system, 1], of the shifted tridiagonal matrix's LDL' factors
-    residual: jax.Array  # [shift, system, 1]: the residual is this multiple of `vector`
-    direction: jax.Array  # [shift, system, unit]
-    solution: jax.Array
-
-
-def _solve_shifted(
-    apply: Callable[[jax.Array], jax.Array], sides: jax.Array, shifts: jax.Array, floor: jax.Array
-) -> jax.Array:
-    """[shift, system, unit] solutions of (A + shift) x = side, converged for the ascending shifts from `floor` on."""
-
-    def normalise(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
-        lengths = jnp.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors / jnp.where(lengths > 0, lengths, 1), lengths
-
-    def advance(state: _Iteration) -> _Iteration:
-        image = apply(state.vector) - state.coupling * state.previous
-        diagonal = (image * state.vector).sum(axis=1, keepdims=True)
-        ratio = state.coupling[None] / state.pivot
-        pivot = diagonal[None] + shifts[:, None, None] - ratio * state.coupling[None]
-        direction = state.vector[None] - ratio * state.direction
-        vector, coupling = normalise(image - diagonal * state.vector)
-        length = state.residual / pivot
-        solution = state.solution + length * direction
-        residual = -length * coupling[None]
-        return _Iteration(state.step + 1, vector, state.vector, coupling, pivot, residual, direction, solution)
-
-    def unfinished(state: _Iteration) -> jax.Array:
-        return (jnp.abs(state.residual[floor]) > tolerance * size).any() & (state.step < 4 * sides.shape[1])
-
-    tolerance = _TOLERANCE if sides.shape[1] >= _FEWEST_UNITS else _NARROW_TOLERANCE
-    vector, size = normalise(sides)
-    ones, zeros = jnp.ones((len(shifts), *size.shape), size.dtype), jnp.zeros((len(shifts), *sides.shape), size.dtype)
-    start = _Iteration(jnp.array(0), vector, zeros[0], 0 * size, ones, ones * size[None], zeros, zeros)
-    return jax.lax.while_loop(unfinished, advance, start).solution
+def _batches(sides: list[Training], groups: np.ndarray, placement: Placement) -> Iterator[_Batch]:
+    present = np.concatenate([side.present for side in sides])
+    responses = np.concatenate([side.responses for side in sides])
+    if not present.any():
+        return
+    has_group = np.column_stack([present[:, groups == group].any(axis=1) for group in range(groups.max() + 1)])
+    # Targets that have the same groups go together, so that their batch needs fewer rows.
+    order = np.lexsort(has_group.T)
+    order = order[has_group[order].any(axis=1)]
+    parts = np.array_split(order, -(-(len(order) + has_group.sum()) // _MANY_SYSTEMS))
+    fits, inner = placement.size(len(parts[0]), _SYSTEM_STEP), max(has_group[part].sum() for part in parts)
+    inner = placement.size(inner, _FEWEST_INNER_SYSTEMS if inner < _FEWEST_INNER_SYSTEMS else _SYSTEM_STEP)
+    places = placement.size(np.bincount(groups[present.any(axis=0)]).max(), _ROW_STEP)
+    for part in parts:
+        rows = np.flatnonzero(present[part].any(axis=0))
+        width, whole = placement.size(len(rows), _ROW_STEP), present[part][:, rows]
+        of_inner, group = np.nonzero(has_group[part])
+        left_out = whole[of_inner] & (groups[rows] == group[:, None])
+        judged = np.full((inner, places), -1, np.int32)
+        judged[np.arange(places) < padded(left_out.sum(axis=1), inner)[:, None]] = np.nonzero(left_out)[1]
+        fitted = np.concatenate([padded(whole, fits, width), padded(whole[of_inner] & ~left_out, inner, width)])
+        of_system = np.concatenate([np.arange(fits), padded(of_inner, inner)]).astype(np.int32)
+        own_sides, targets = np.divmod(part, len(sides[0].present))
+        membership = np.eye(len(sides), dtype=np.float32)[padded(own_sides, fits)[of_system]]
+        own = padded(responses[part][:, rows], fits, width)
+        systems = shifted.Systems(own, fitted, of_system, judged, membership[fits:] @ membership.T)
+        yield _Batch(np.pad(rows, (0, width - len(rows)), "edge"), own_sides, targets, systems, membership)
