@@ -21,6 +21,11 @@ Params = dict[str, Any]
 _normal = nn.initializers.normal(0.02)
 
 
+def _by_row(layer: nn.Module, inputs: jax.Array) -> jax.Array:
+    """Given more than two axes, XLA's CPU compiler transposes or sums the layer's gradients in slow loops."""
+    return layer(inputs.reshape(-1, inputs.shape[-1])).reshape(*inputs.shape[:-1], -1)
+
+
 class _Part(nn.Module):
     architecture: Architecture
     dtype: Any = jnp.float32  # of the products, whatever the parameters' type; norms and the stream are float32
@@ -31,20 +36,19 @@ class _Part(nn.Module):
         rounds = self.rounds and not exact
         options: Any = {"dot_general": rounded_product} if rounds else {"precision": precision_of(self.dtype)}
         layer = nn.Dense(features, bias, self.dtype, kernel_init=_normal, name=name, **options)
-        # Given more than two axes, XLA's CPU compiler transposes every gradient in a slow loop.
-        return layer(inputs.reshape(-1, inputs.shape[-1])).reshape(*inputs.shape[:-1], features)
+        return _by_row(layer, inputs)
 
-    def norm(self, name: str = "norm") -> nn.Module:
+    def norm(self, inputs: jax.Array, name: str = "norm") -> jax.Array:
         kind = nn.RMSNorm if self.architecture.rms_norm else nn.LayerNorm
-        return kind(self.architecture.norm_epsilon, use_fast_variance=False, name=name)
+        return _by_row(kind(self.architecture.norm_epsilon, use_fast_variance=False, name=name), inputs)
 
     def residual(
         self, states: jax.Array, source: jax.Array, branch: Callable[[jax.Array], jax.Array], dropout: Dropout | None
     ) -> jax.Array:
         """Adds to `states` what `branch` makes of `source`."""
-        change = branch(self.norm()(source) if self.architecture.causal else source).astype(jnp.float32)
+        change = branch(self.norm(source) if self.architecture.causal else source).astype(jnp.float32)
         states += dropout(change) if dropout else change
-        return states if self.architecture.causal else self.norm()(states)
+        return states if self.architecture.causal else self.norm(states)
 
 
 class Embedding(_Part):
@@ -58,7 +62,7 @@ class Embedding(_Part):
         if not shape.rotary:
             table = self.param("positions", _normal, (shape.first_position + shape.context, shape.width))
             states += table[shape.first_position + positions]
-        states = states if shape.causal else self.norm()(states)
+        states = states if shape.causal else self.norm(states)
         return dropout(states) if dropout else states
 
 
@@ -84,8 +88,8 @@ class Attention(_Part):
             by_head = projected.reshape(*inputs.shape[:2], -1, shape.units_in_head)
             queries, keys, values = jnp.split(by_head, [shape.heads, shape.heads + key_heads], axis=2)
             if shape.norms_heads:
-                queries = self.norm("query_norm")(queries).astype(self.dtype)
-                keys = self.norm("key_norm")(keys).astype(self.dtype)
+                queries = self.norm(queries, "query_norm").astype(self.dtype)
+                keys = self.norm(keys, "key_norm").astype(self.dtype)
             if self.rotates:
                 queries, keys = rotate(queries, positions, shape), rotate(keys, positions, shape)
             if key_heads != shape.heads:
@@ -127,7 +131,7 @@ class Head(_Part):
             self.param("bias", nn.initializers.zeros, (shape.vocabulary,))
             # RoBERTa's head uses the exact GELU whatever its blocks use.
             states = ACTIVATIONS["gelu"](self.dense(shape.width, "dense", states).astype(jnp.float32))
-        return self.norm()(states)
+        return self.norm(states)
 
 
 class Transformer(_Part):

@@ -149,7 +149,8 @@ class Stepper:
         # Sums are divided once, by the whole batch's count, so the split into devices and micro-batches cannot matter.
         gradient = functools.partial(jax.value_and_grad(self._loss), state.params, rate=self.config.dropout)
         sums = (*_summed(gradient, lines), lines.weights.sum(), stop)
-        loss, gradients, count, votes = jax.lax.psum(sums, _AXIS)
+        # Over one device, the sum would only copy every gradient.
+        loss, gradients, count, votes = jax.lax.psum(sums, _AXIS) if self.plan.devices > 1 else sums
         with jax.named_scope("optimiser"):
             count = jnp.maximum(count, 1)
             norm = optax.tree.norm(gradients) / count
