@@ -97,8 +97,9 @@ class FlaxModel:
             places, batch = batch.picks, dataclasses.replace(batch, picks=np.arange(batch.tokens.size, dtype=np.int32))
         picked = list(self._layers(batch, self.depth))
         top = _run_soon(Head(self.architecture), self.params["head"], picked[-1])
-        in_set = np.isin(np.arange(self.architecture.vocabulary), token_set) if len(token_set) else None
-        values = _log_probabilities(top, *output_layer(self.params), places, targets, in_set, self.rounds)
+        in_sets = np.ones((self.architecture.vocabulary, 2), bool)
+        in_sets[:, 1] = np.isin(np.arange(len(in_sets)), token_set)
+        values = _log_probabilities(top, *output_layer(self.params), places, targets, in_sets, self.rounds)
         return [*self._chosen(picked, layers, final_norm), *values]
 
     def _chosen(self, picked: list[jax.Array], layers: Sequence[int], final_norm: bool) -> list[jax.Array]:
@@ -144,10 +145,10 @@ def _log_probabilities(
     bias: jax.Array | None,
     places: jax.Array,
     targets: jax.Array,
-    in_set: jax.Array | None,
+    in_sets: jax.Array,
     rounds: bool,
 ) -> tuple[jax.Array, jax.Array]:
-    """`places` says which of the `states` predicts each of the `targets`."""
+    """`places` says which of the `states` predicts each of the `targets`. `in_sets` marks all tokens, and the set's."""
     vocabulary = len(matrix)
     tile = min(_VOCABULARY_TILE, vocabulary)
     dtype = jnp.bfloat16 if rounds else jnp.float32
@@ -167,12 +168,10 @@ def _log_probabilities(
         logits = product("pu,vu->pv", states, prepared(rows))
         if bias is not None:
             logits += part(bias)[None]
-        logits = jnp.where(first + jnp.arange(tile)[None] >= start, logits, -jnp.inf)
-        peak = logits.max(axis=1)
-        mass = jnp.exp(logits - peak[:, None])
-        of_set = jnp.zeros_like(peak) if in_set is None else jnp.where(part(in_set)[None], mass, 0).sum(axis=1)
-        return jnp.log(jnp.stack([mass.sum(axis=1), of_set])) + peak[None]
+        peak = logits.max(axis=1, keepdims=True)
+        counted = (part(in_sets) & (first + jnp.arange(tile)[:, None] >= start)).astype(jnp.float32)
+        return jnp.log(jnp.matmul(jnp.exp(logits - peak), counted, precision="highest")) + peak
 
-    total, of_set = jax.nn.logsumexp(jax.lax.map(log_masses, jnp.arange(0, vocabulary, tile)), axis=0)[:, places]
+    total, of_set = jax.nn.logsumexp(jax.lax.map(log_masses, jnp.arange(0, vocabulary, tile)), axis=0)[places].T
     of_target = product("pu,pu->p", states[places], prepared(matrix[targets])) + (0 if bias is None else bias[targets])
     return of_target - total, of_set - total

@@ -66,7 +66,7 @@ class LanguageModel(Protocol):
     def log_probabilities(self, batch: Batch, targets: np.ndarray, token_set: Sequence[int]) -> Arrays:
         """Two of [pick]: the natural log of the probability of each pick's target, and of any token in `token_set`.
 
-        The second is minus infinity, and costs nothing, if the set is empty.
+        The second is minus infinity if the set is empty.
         """
 
     def states_and_log_probabilities(

@@ -123,17 +123,18 @@ class FeatureReader:
         self._reads_per_row = np.bincount(np.concatenate([window.slots for window in windows]))
         self._features = np.zeros((len(layers), len(self._reads_per_row), model.width), np.float32)
 
-    def add(self, rows: np.ndarray, states: np.ndarray) -> None:
-        """Takes [layer, read, unit] states, in which a row's reads in one window are next to each other."""
-        if not np.isfinite(states).all():
-            fault = "its weights are damaged or training diverged"
-            raise InputError(f"{self.model.name} gives non-finite features: {fault}")
-        if len(rows) == self._reads_per_row[rows].sum():  # one read a row
-            self._features[:, rows] = states
-            return
+    def add(self, rows: np.ndarray, states: Iterable[np.ndarray]) -> None:
+        """Takes each layer's [read, unit] states."""
         firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-        for row, total in zip(rows[firsts], np.add.reduceat(states, firsts, axis=1).swapaxes(0, 1), strict=True):
-            self._features[:, row] += total / self._reads_per_row[row]
+        for features, layer in zip(self._features, states, strict=True):
+            if not np.isfinite(layer).all():
+                fault = "its weights are damaged or training diverged"
+                raise InputError(f"{self.model.name} gives non-finite features: {fault}")
+            if len(rows) == self._reads_per_row[rows].sum():  # one read a row
+                features[rows] = layer
+                continue
+            for row, total in zip(rows[firsts], np.add.reduceat(layer, firsts), strict=True):
+                features[row] += total / self._reads_per_row[row]
 
     def read(self, cache: bool, progress: Progress) -> np.ndarray:
         """[layer, row, unit], from the cache or by running the unread windows."""
@@ -142,7 +143,7 @@ class FeatureReader:
         def compute() -> np.ndarray:
             passes = run_windows(model, self.unread, lambda batch, _: model.states(batch, layers, final_norm), progress)
             for rows, states in passes:
-                self.add(rows, np.stack(states))
+                self.add(rows, states)
             self.unread = []
             return self._features
 

@@ -63,7 +63,7 @@ def _shared_passes(
 
     for reads, (*states, of_target, of_set) in run_windows(reader.model, merged, compute, progress):
         slots, rows = slot_of_read[reads], row_of_read[reads]
-        reader.add(rows[rows != _NONE], np.stack([layer[rows != _NONE] for layer in states]))
+        reader.add(rows[rows != _NONE], (layer[rows != _NONE] for layer in states))
         yield slots[slots != _NONE], [of_target[slots != _NONE], of_set[slots != _NONE]]
 
 
