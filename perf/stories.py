@@ -9,6 +9,7 @@ a second space, and tries 3 weightings of the two, or 30. The default sizes keep
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 from himalaya.backend import set_backend
@@ -21,9 +22,10 @@ from jaxalign.encoding.resampling import delayed, lanczos_weights
 from perf.common import compare, timed
 
 ALPHAS = np.logspace(1, 10, 10)
+TIE = 2e-6  # between errors: what jaxalign takes for equal, and rounding on both sides
 RUNS, SCANS, UNITS, VOXELS = 10, 3000, (768, 128), 20_000
 # For each work: the first space's weights, and the share of the full size that is timed by default.
-WORKS = {"voxels": ([1], 2 / 3), "banded": ([0.5, 0.1, 0.9], 1 / 2), "banded30": (np.linspace(0.03, 0.97, 30), 1 / 4)}
+WORKS = {"voxels": ([1], 2 / 3), "banded": ([0.5, 0.1, 0.9], 1 / 2), "banded30": (np.linspace(0.03, 0.97, 30), 1 / 3)}
 
 
 def story_features(random: np.random.Generator, runs: np.ndarray, units: int) -> np.ndarray:
@@ -52,34 +54,45 @@ def run(work: str, scale: float, backends: list[str]) -> None:
     options = {"alphas": ALPHAS, "standardize": False, "equal_groups": True, "progress": False}
     batches = {"n_targets_batch": 2000, "n_targets_batch_refit": 1000}
 
-    def our_voxels() -> np.ndarray:
-        return jaxalign.ridge_scores(spaces[0], responses, [(train, test)], runs, per_target=True, **options).r[0, 0]
+    def our_voxels() -> tuple[np.ndarray, None]:
+        fit = jaxalign.ridge_scores(spaces[0], responses, [(train, test)], runs, per_target=True, **options)
+        return fit.r[0, 0], None
 
-    def our_banded() -> np.ndarray:
-        return jaxalign.banded_scores(spaces, responses, [(train, test)], runs, weights=weights, **options).r[0]
+    def our_banded() -> tuple[np.ndarray, np.ndarray]:
+        """Also each voxel's weighting."""
+        fit = jaxalign.banded_scores(spaces, responses, [(train, test)], runs, weights=weights, **options)
+        return fit.r[0], np.abs(fit.weights[0, 0] - shares[:, None]).argmin(axis=0)
 
-    def their_voxels() -> np.ndarray:
+    def their_voxels() -> tuple[Any, None]:
         model = KernelRidgeCV(ALPHAS, cv=inner, fit_intercept=True, solver_params=batches, warn=False)
-        return model.fit(spaces[0][train], responses[train]).predict(spaces[0][test])
+        return model.fit(spaces[0][train], responses[train]).predict(spaces[0][test]), None
 
-    def their_banded() -> np.ndarray:
+    def their_banded() -> tuple[Any, Any]:
+        """Also the [weighting, voxel] inner errors."""
         settings = {"n_iter": weights, "alphas": ALPHAS, "progress_bar": False, **batches}
         model = MultipleKernelRidgeCV("precomputed", solver_params=settings, cv=inner, fit_intercept=True)
         model.fit(np.stack([x[train] @ x[train].T for x in spaces]), responses[train])
-        return model.predict(np.stack([x[test] @ x[train].T for x in spaces]))
+        return model.predict(np.stack([x[test] @ x[train].T for x in spaces])), -model.cv_scores_
 
     ours, theirs = (our_voxels, their_voxels) if work == "voxels" else (our_banded, their_banded)
-    first, r = timed(ours)
-    states = {"first call": first, "compiled": timed(ours)[0]}
+    first, (r, chosen) = timed(ours)
+    states = {"first call": first} | ({"compiled": timed(ours)[0]} if work == "voxels" else {})
     # For each candidate: the projection, about four products for the penalties, and the left-out runs' systems.
     flops = 2 * len(train) * (5.2 * len(train) + len(ALPHAS) * len(test)) * voxels * len(weights)
     size = f"{scans:,} scans x {spaces[0].shape[1]:,} -> {voxels:,} voxels"
     for name in backends:
         backend = set_backend(name)
-        seconds, predicted = timed(theirs)
+        seconds, (predicted, errors) = timed(theirs)
         differences = np.abs(r - pearson(backend.to_numpy(predicted).astype(float), responses[test]))
         # Where two candidates tie within float32's rounding, each library may take either.
         print(f"{(differences > 1e-3).sum()} of {differences.size} voxels differ by over 1e-3")
+        if errors is not None:
+            errors = backend.to_numpy(errors)
+            tied = (errors <= (1 + TIE) * errors.min(axis=0)) & (
+                np.arange(len(errors))[:, None] != errors.argmin(axis=0)
+            )
+            differences = differences[~tied[chosen, np.arange(voxels)]]
+            print(f"{(differences > 1e-3).sum()} do apart from ties between weightings")
         for state, own in states.items():
             label, difference = f"{work}, {size}, {state}", np.quantile(differences, 0.999)
             compare(label, own, f"himalaya ({name})", seconds, difference, 1e-3, flops)

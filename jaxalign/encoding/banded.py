@@ -113,10 +113,16 @@ def banded_scores(
         for fold, (train, _) in enumerate(problem.folds):
             variances = in_space.sum(axis=1) if standardize else in_space @ features[train].var(axis=0, dtype=float)
             variances = np.where(variances > 0, variances, 1)
-            for candidate in candidates * (variances.sum() / variances if weights is None else 1):
+            scaled = candidates * (variances.sum() / variances if weights is None else 1)
+            jobs, found = [], [[] for _ in scaled]
+            for candidate, own in zip(scaled, found, strict=True):
                 grid = default_grid(candidate @ variances) if alphas is None else alphas.astype(float)
                 sides = functools.partial(_sides, features, np.sqrt(candidate) @ in_space, in_space, method=method)
-                streamer.fit(fold, sides, grid, _split_r, functools.partial(keep, fold, candidate))
+                jobs.append(functools.partial(streamer.fit, fold, sides, grid, _split_r, own.append))
+            streamer.overlap(jobs, features.shape[1])
+            for candidate, own in zip(scaled, found, strict=True):  # in order, since the first of equals stays
+                for fitted in own:
+                    keep(fold, candidate, fitted)
     return fit
 
 

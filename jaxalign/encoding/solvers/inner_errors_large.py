@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding.linear import einsum, jit, solve_positive
+from jaxalign.encoding.solvers.cohorts import pack_groups
 from jaxalign.encoding.solvers.inner_errors import with_intercept
 from jaxalign.encoding.solvers.spectrum import Spectrum
 from jaxalign.encoding.splits import members_of, stack_padded
@@ -25,9 +26,8 @@ _BAND = 256
 _TOLERANCE = 2e-5
 _LOWEST_SLAB = 128
 # Slabs are padded to the highest within this factor, unless the problem is too small to repay compiling each class.
-_HEIGHT_RATIO, _WORTH_COMPILING = 1.2, 10**6
-_SPARE_TERMS = 1.15
-_USUAL_TERMS = 3.5  # for each band, when estimating costs
+_HEIGHT_RATIO, _WORTH_COMPILING = 1.2, 5 * 10**5
+_USUAL_TERMS, _AMPLE_TERMS = 3.5, 6  # for each band: when estimating costs, and when making room for them
 
 
 class Slabs(NamedTuple):
@@ -35,14 +35,22 @@ class Slabs(NamedTuple):
 
     members: Any  # [slab, row]: positions among the training rows, or -1
     importance: Any  # [slab, row]: factors of their squared errors
-    terms: jax.Array  # [slab, term, row, direction of the band]: eigenvectors times one of their band's curves
+    bases: jax.Array  # [slab, band, row, direction of the band]: the eigenvectors
     inverses: jax.Array  # [slab, alpha, row, row]: from residuals to left-out residuals
+
+
+class Terms(NamedTuple):
+    """The penalties' weights as mixes of curves. With room to spare, one compilation serves any spectrum."""
+
+    used: Any  # the others are 0
+    bands: Any  # [term]
+    curves: Any  # [term, direction of the band]
+    mixes: Any  # [alpha, term]
 
 
 class Wide(NamedTuple):
     slabs: list[Slabs]
-    bands: Any  # [term]
-    mixes: Any  # [alpha, term]
+    terms: Terms
 
 
 class Narrow(NamedTuple):
@@ -55,13 +63,8 @@ class Narrow(NamedTuple):
     inverses: jax.Array  # [group, alpha, direction, direction]
 
 
-def prepare(
-    spectrum: Spectrum, labels: np.ndarray, alphas: np.ndarray, equal_groups: bool, compiled: set[int]
-) -> Wide | Narrow:
-    """`labels` gives the group of each training row. The spectrum's further rows are padding.
-
-    `compiled` gathers the numbers of terms so far. One that is a little too large is cheaper than a new one.
-    """
+def prepare(spectrum: Spectrum, labels: np.ndarray, alphas: np.ndarray, equal_groups: bool) -> Wide | Narrow:
+    """`labels` gives the group of each training row. The spectrum's further rows are padding."""
     rows, directions = spectrum.train.shape
     groups, dual = members_of(labels), rows == directions
     valid = np.arange(rows) < len(labels)
@@ -80,19 +83,17 @@ def prepare(
     # In the dual these weights give I - H, and in the primal H. Either way, it is I - H that must keep its digits.
     weights = (alphas[:, None] if dual else 1) / (values + alphas[:, None])
     floor = max(values.max(), 1e-30) * 1e-7
-    bands, curves, mixes = _separate(
-        weights, weights if dual else weights * alphas[:, None] / (values + floor), compiled
-    )
+    terms = _separate(weights, weights if dual else weights * alphas[:, None] / (values + floor))
     classes = list(_pack(groups, _HEIGHT_RATIO if rows * directions > _WORTH_COMPILING else rows))
     basis, slabs = spectrum.train.astype(jnp.float32), {}
 
     def build(index: int, members: np.ndarray) -> None:
         own_labels = np.where(members >= 0, labels[members], -1)
-        products = _slab_products(basis, valid, members, own_labels, weights.astype(np.float32), bands, curves)
+        products = _slab_products(basis, valid, members, own_labels, weights.astype(np.float32))
         slabs[index] = Slabs(members, importance[members], *jax.block_until_ready(products))
 
     run_jobs((functools.partial(build, *each) for each in enumerate(classes)), len(classes))
-    return jax.device_put(Wide([slabs[index] for index in range(len(classes))], bands, mixes))
+    return jax.device_put(Wide([slabs[index] for index in range(len(classes))], terms))
 
 
 def errors(left_out: Wide | Narrow, responses: jax.Array, projected: jax.Array) -> jax.Array:
@@ -118,21 +119,20 @@ def errors(left_out: Wide | Narrow, responses: jax.Array, projected: jax.Array) 
 
         return jax.lax.map(for_group, left_out).sum(axis=0)
 
-    dual = len(projected) == len(responses)
-    width = left_out.slabs[0].terms.shape[-1]
-    by_band = jnp.pad(projected, [(0, -len(projected) % width), (0, 0)]).reshape(-1, width, projected.shape[1])
-    # A CPU is quicker with one product at a time than with a batch.
-    at_once = None if jax.default_backend() == "cpu" else len(left_out.bands)
-
-    def for_term(term: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return einsum("bk,kt->bt", term[0], by_band[term[1]])
+    dual, (used, bands, curves, mixes) = len(projected) == len(responses), left_out.terms
+    by_band = _in_bands(projected.T).swapaxes(1, 2)
 
     def for_slab(slab: Slabs) -> jax.Array:
-        members, importance, terms, inverses = slab
-        products = jax.lax.map(for_term, (terms, left_out.bands), batch_size=at_once)
+        members, importance, bases, inverses = slab
+
+        def add_term(term: jax.Array, products: jax.Array) -> jax.Array:
+            product = einsum("bk,kt->bt", bases[bands[term]] * curves[term][None], by_band[bands[term]])
+            return jax.lax.dynamic_update_index_in_dim(products, product, term, axis=0)
+
+        products = jax.lax.fori_loop(0, used, add_term, jnp.zeros((len(bands), len(members), projected.shape[1]), "f"))
         # Kept as a plain matrix product: XLA's fused forms of it are several times slower on a CPU.
         flat = jax.lax.optimization_barrier(products.reshape(len(products), -1))
-        mixed = einsum("aj,jx->ax", left_out.mixes, flat).reshape(-1, *products.shape[1:])
+        mixed = einsum("aj,jx->ax", mixes, flat).reshape(-1, *products.shape[1:])
         own = own_rows(members)
 
         def for_penalty(each: tuple[jax.Array, jax.Array]) -> jax.Array:
@@ -147,12 +147,7 @@ def errors(left_out: Wide | Narrow, responses: jax.Array, projected: jax.Array) 
 
 def _pack(groups: list[np.ndarray], ratio: float) -> Iterator[np.ndarray]:
     """[slab, row] for each class of slabs, within which heights differ by at most `ratio`."""
-    slabs: list[np.ndarray] = []
-    for group in sorted(groups, key=len, reverse=True):
-        if slabs and len(slabs[-1]) + len(group) <= _LOWEST_SLAB:
-            slabs[-1] = np.append(slabs[-1], group)
-        else:
-            slabs.append(group)
+    slabs = pack_groups(groups, _LOWEST_SLAB)
     while slabs:
         height = max(map(len, slabs))
         alike = [len(slab) * ratio >= height or height <= _LOWEST_SLAB for slab in slabs]
@@ -161,13 +156,20 @@ def _pack(groups: list[np.ndarray], ratio: float) -> Iterator[np.ndarray]:
         slabs = [slab for slab, taken in zip(slabs, alike, strict=True) if not taken]
 
 
-def _separate(weights: np.ndarray, sizes: np.ndarray, compiled: set[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[alpha, direction] weights as terms: each one's band, its [term, direction] curve, and [alpha, term] mixes.
+def _band_shape(directions: int) -> tuple[int, int]:
+    count = -(-directions // _BAND)
+    return count, -(-directions // count)
 
-    Each weight is to be right relative to its entry in `sizes`.
-    """
-    count = -(-weights.shape[1] // _BAND)
-    width = -(-weights.shape[1] // count)
+
+def _in_bands(array: jax.Array) -> jax.Array:
+    """[row, direction] to [band, row, direction of the band]."""
+    count, width = _band_shape(array.shape[1])
+    return jnp.pad(array, [(0, 0), (0, count * width - array.shape[1])]).reshape(-1, count, width).swapaxes(0, 1)
+
+
+def _separate(weights: np.ndarray, sizes: np.ndarray) -> Terms:
+    """From [alpha, direction] weights, each of which is to be right relative to its entry in `sizes`."""
+    count, width = _band_shape(weights.shape[1])
     weights, sizes = (
         np.pad(each, [(0, 0), (0, count * width - each.shape[1])], "edge").reshape(-1, count, width)
         for each in (weights, sizes)
@@ -175,28 +177,23 @@ def _separate(weights: np.ndarray, sizes: np.ndarray, compiled: set[int]) -> tup
     of_direction = np.exp(np.log(sizes).mean(axis=0, keepdims=True))
     of_alpha = (sizes / of_direction).min(axis=2, keepdims=True)
     left, singular, right = np.linalg.svd((weights / of_direction / of_alpha).swapaxes(0, 1), full_matrices=False)
-    # The number of terms is a compiled shape, so it is rounded up.
-    kept = max(-(-(singular > _TOLERANCE * np.sqrt(width * len(weights))).sum() // 2) * 2, 2)
-    kept = min((count for count in compiled if kept <= count <= _SPARE_TERMS * kept), default=kept)
-    compiled.add(kept)
-    bands, ranks = np.divmod(np.sort(np.argsort(-singular, axis=None)[:kept]), singular.shape[1])
+    bands, ranks = np.nonzero(singular > _TOLERANCE * np.sqrt(width * len(weights)))
     scales = of_direction[0, bands].max(axis=1)
     curves = right[bands, ranks] * of_direction[0, bands] / scales[:, None]
     mixes = left[bands, :, ranks].T * of_alpha[:, bands, 0] * singular[bands, ranks] * scales
-    return bands.astype(np.int32), curves.astype(np.float32), mixes.astype(np.float32)
+    spare = 0, -len(bands) % (min(_AMPLE_TERMS, len(weights)) * count)
+    curves, mixes = (
+        np.pad(curves, [spare, (0, 0)]).astype(np.float32),
+        np.pad(mixes, [(0, 0), spare]).astype(np.float32),
+    )
+    return Terms(np.int32(len(bands)), np.pad(bands, spare).astype(np.int32), curves, mixes)
 
 
 @jit
 def _slab_products(
-    basis: jax.Array,
-    valid: jax.Array,
-    members: jax.Array,
-    labels: jax.Array,
-    weights: jax.Array,
-    bands: jax.Array,
-    curves: jax.Array,
+    basis: jax.Array, valid: jax.Array, members: jax.Array, labels: jax.Array, weights: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """`Slabs.terms` and `Slabs.inverses`."""
+    """`Slabs.bases` and `Slabs.inverses`."""
     (rows, directions), identity = basis.shape, jnp.eye(members.shape[1], dtype=jnp.float32)
     dual = rows == directions
     if not dual:
@@ -211,9 +208,7 @@ def _slab_products(
             system = jnp.where(together, product if dual else identity - product, identity)
             return jnp.where(together, solve_positive(system, identity), 0)
 
-        padded = jnp.pad(own[:, :directions], [(0, 0), (0, -directions % curves.shape[1])])
-        terms = padded.reshape(len(own), -1, curves.shape[1]).swapaxes(0, 1)[bands] * curves[:, None]
-        return terms, jax.lax.map(invert, weights)
+        return _in_bands(own[:, :directions]), jax.lax.map(invert, weights)
 
     return jax.lax.map(for_slab, (members, labels))
 

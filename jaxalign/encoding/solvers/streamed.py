@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,11 +22,12 @@ from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
 from jaxalign.encoding.solvers.spectrum import Spectrum, decompose, direction_weights, scale_features
 from jaxalign.encoding.solvers.target_tiles import TargetTiles, from_tiles, prepare_targets, to_tiles
-from jaxalign.encoding.splits import Split
-from jaxalign.parallel import run_jobs
+from jaxalign.encoding.splits import Split, as_slice
+from jaxalign.parallel import Job, run_jobs
 from jaxalign.progress import Progress, progress_bar
 
 _WORKING_BYTES = 2**32
+_BYTES_A_FEATURE, _BYTES_A_RESPONSE = 40, 32  # with all that is made of them
 
 _scale_features = jit(scale_features, static_argnames="method")
 _decompose = jit(decompose, static_argnames="method")
@@ -58,11 +60,14 @@ def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) 
     total = len(features) * len(problem.wanted_folds) * problem.responses.shape[1]
     with progress_bar("Fitting", total, "target", progress) as bar:
         streamer, finish = Streamer(problem, bar), _EVALUATE[problem.method.predictions]
-        for fold in problem.wanted_folds:
-            for index, layer in enumerate(features):
-                sides = functools.partial(_scale_features, layer, method=problem.method)
-                alphas = problem.penalties(layer[None], slice(fold, fold + 1))[0, 0]
-                streamer.fit(fold, sides, alphas, finish, functools.partial(record, fit, index, fold))
+
+        def fit_layer(fold: int, index: int) -> None:
+            sides = functools.partial(_scale_features, features[index], method=problem.method)
+            alphas = problem.penalties(features[index, None], slice(fold, fold + 1))[0, 0]
+            streamer.fit(fold, sides, alphas, finish, functools.partial(record, fit, index, fold))
+
+        places = itertools.product(problem.wanted_folds, range(len(features)))
+        streamer.overlap([functools.partial(fit_layer, *place) for place in places], features.shape[2])
 
 
 class Streamer:
@@ -76,8 +81,18 @@ class Streamer:
                 if len(train):
                     labels = train if problem.groups is None else problem.groups[train]
                     self.cohorts[fold].append(_Cohort(columns, splits.take(fold), labels))
-        self._terms: set[int] = set()
+        self._widest_chunk = max(block_width(len(self.responses)), 4 * target_tiles.tile_shape(2**20)[1])
         self._summary = functools.lru_cache(maxsize=4)(self._summarise)
+
+    def overlap(self, fits: list[Job], units: int) -> None:
+        """Runs jobs that each call `fit`. A decomposition leaves a CPU's cores idle, so several may run at once."""
+        rows, targets = self.responses.shape
+        each = rows * (_BYTES_A_FEATURE * units + 2 * _BYTES_A_RESPONSE * min(targets, self._widest_chunk))
+        if (at_once := min(_WORKING_BYTES // each, len(fits))) > 1 and jax.default_backend() == "cpu":
+            run_jobs(fits, at_once)
+        else:
+            for fit in fits:
+                fit()
 
     def fit(
         self, fold: int, sides: Sides, alphas: np.ndarray, finish: Finish, keep: Callable[[FittedTargets], None]
@@ -92,7 +107,7 @@ class Streamer:
             error = errors[choice] / sum(len(each.labels) * len(each.columns) for each in cohorts)
 
         def fit_chunk(cohort: _Cohort, operator: _Solved | jax.Array, columns: np.ndarray, width: int) -> None:
-            values, offsets = without_offsets(self.responses[:, columns])
+            values, offsets = without_offsets(self.responses[:, as_slice(columns)])
             outputs = _fit_tiles(operator, to_tiles(values, width), cohort.split, self.method.standardize, finish)
             outcome, choices, errors = target_tiles.without_padding(jax.device_get(outputs), len(columns))
             chosen = (alphas[choices], errors / len(cohort.labels)) if per_target else (alphas[choice], error)
@@ -102,7 +117,7 @@ class Streamer:
         for cohort in reversed(cohorts):  # the last one's decomposition may still be at hand
             operator = solved(cohort) if per_target else _shared_map(solved(cohort), choice)
             chunks, width = self._chunks(cohort)
-            at_once = min(max(_WORKING_BYTES // (32 * len(self.responses) * width), 2), len(chunks))
+            at_once = min(max(_WORKING_BYTES // (_BYTES_A_RESPONSE * len(self.responses) * width), 2), len(chunks))
             run_jobs((functools.partial(fit_chunk, cohort, operator, columns, width) for columns in chunks), at_once)
 
     def _solve(self, sides: Sides, alphas: np.ndarray, cohort: _Cohort) -> _Solved:
@@ -110,8 +125,7 @@ class Streamer:
             spectrum = _decompose(*sides(cohort.split), cohort.split, self.method)
             left_out = None
             if self.method.penalty != "none":
-                equal_groups = self.method.equal_groups
-                left_out = inner_errors_large.prepare(spectrum, cohort.labels, alphas, equal_groups, self._terms)
+                left_out = inner_errors_large.prepare(spectrum, cohort.labels, alphas, self.method.equal_groups)
             basis, probes, weights = _in_float32(spectrum, alphas, self.method)
             return _Solved(basis, probes, weights, left_out)
 
@@ -129,15 +143,14 @@ class Streamer:
         total: Any = 0
         chunks, width = self._chunks(cohort)
         for columns in chunks:
-            tiled = to_tiles(without_offsets(self.responses[:, columns])[0], width)
+            tiled = to_tiles(without_offsets(self.responses[:, as_slice(columns)])[0], width)
             total += np.asarray(term(_training_side(tiled, cohort.split, self.method.standardize)), float)
         return total
 
     def _chunks(self, cohort: _Cohort) -> tuple[list[np.ndarray], int]:
         """Targets to read together, and the width to pad them to. Few widths occur, since each is compiled."""
         count = len(cohort.columns)
-        most = max(block_width(len(self.responses)), 4 * target_tiles.tile_shape(2**20)[1])
-        chunks = np.array_split(cohort.columns, 1 if count <= 512 else -(-count // (2 * most)) * 2)
+        chunks = np.array_split(cohort.columns, 1 if count <= 512 else -(-count // (2 * self._widest_chunk)) * 2)
         return chunks, 16 if count <= 16 else 128 if count <= 128 else len(chunks[0])
 
 
