@@ -25,6 +25,7 @@ SHAPES = {
     "dual": (60, 90, 5),
     "dual, many targets": (40, 60, 1100),
     "primal, large groups": (150, 8, 4),
+    "primal, large groups, many targets": (150, 8, 400),
     "primal, small groups": (90, 50, 200),
 }
 

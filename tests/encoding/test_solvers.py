@@ -93,7 +93,7 @@ def test_predictions_of_float64_responses_keep_their_offsets(solver, monkeypatch
     np.testing.assert_allclose(fit.predictions[1][0], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(("shape", "per_target"), [((40, 60, 100), False), ((150, 8, 2), True)])
+@pytest.mark.parametrize(("shape", "per_target"), [((40, 60, 100), False), ((150, 8, 2), True), ((90, 6, 40), False)])
 def test_the_compiled_steps_give_what_they_give_on_the_host(shape, per_target, monkeypatch):
     x, y, groups = problem(*shape)
     y[::7] = np.nan

@@ -58,7 +58,8 @@ def fit_spectrum(
         outcome, choice, error = jax.tree.map(from_tiles, (outcome, choice, error))
     else:
         if method.penalty != "none":
-            shared_errors = shared_errors + inner_errors.shared_errors(spectrum, split, targets, alphas)
+            columns = targets.train if targets.summary is None else targets.summary
+            shared_errors = shared_errors + inner_errors.shared_errors(spectrum, split, columns, alphas)
         choice, error = penalty.least(shared_errors)
         every = method.penalty == "every"
         outcome = at_once(score_one_penalty, weights) if every else score_one_penalty(weights[choice])

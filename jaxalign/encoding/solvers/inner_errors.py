@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from jax.typing import DTypeLike
 
-from jaxalign.encoding.linear import Array, centre, column_dots, loop, masked, namespace, product, solve_positive
+from jaxalign.encoding.linear import Array, centre, column_dots, loop, masked, namespace, product, solve_positive, total
 from jaxalign.encoding.solvers.spectrum import Spectrum
 from jaxalign.encoding.solvers.target_tiles import TargetTiles
 from jaxalign.encoding.splits import Split
@@ -19,10 +19,41 @@ _STRIPS = 5
 _LOWEST_STRIP = 32
 
 
-def shared_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: Array) -> Array:
-    """[alpha]: squared error, summed over training rows and targets."""
-    tiles = targets.train if targets.summary is None else targets.summary
+def shared_errors(spectrum: Spectrum, split: Split, tiles: Array, alphas: Array) -> Array:
+    """[alpha]: squared error, summed over the training rows and columns of centred [tile, train, column] responses."""
+    (rows, directions), groups = spectrum.train.shape, sum(len(block) for block in split.blocks)
+    if 4 * directions <= len(tiles) * tiles.shape[2] and 2 * directions < rows and groups * directions <= 2 * rows:
+        return _from_inner_products(spectrum, split, tiles, alphas)
     return loop(lambda tile: column_errors(spectrum, split, tile, alphas), tiles).sum(axis=(0, 2))
+
+
+def _from_inner_products(spectrum: Spectrum, split: Split, tiles: Array, alphas: Array) -> Array:
+    """`shared_errors` for few units, large groups and many targets, which are then read once for all penalties.
+
+    Without a group, the coefficients are W U, for the others' inner products U with the responses and an inverse W.
+    """
+    xp, basis = namespace(spectrum), with_intercept(spectrum.train, split.train >= 0)
+    members = [masked(basis[block], block >= 0) for block in split.blocks]
+    grams = xp.concatenate([product(rows.mT, rows) for rows in members])
+    identity = xp.broadcast_to(xp.eye(basis.shape[1], dtype=basis.dtype), grams.shape)
+
+    def moments(tile: Array) -> Array:
+        """[2, group, direction, direction]: U times itself, and times the group's own inner products."""
+        pairs = zip(members, split.blocks, strict=True)
+        own = xp.concatenate([product(rows.mT, tile[block].astype(rows.dtype)) for rows, block in pairs])
+        others = own.sum(axis=0, keepdims=True) - own
+        return xp.stack([product(others, others.mT), product(others, own.mT)])
+
+    squares, crossed = total(moments, tiles, xp.zeros((2, *grams.shape), grams.dtype))
+    unfitted = loop(lambda tile: xp.square(tile).sum(), tiles).sum()
+
+    def for_penalty(alpha: Array) -> Array:
+        root = xp.sqrt(xp.append(1 / (spectrum.values + alpha), xp.ones_like(alpha)))[None, :, None]
+        inverses = root * solve_positive(identity - root * grams * root.mT, identity) * root.mT
+        predicted = (product(grams, inverses) * product(inverses, squares)).sum()
+        return xp.maximum(unfitted - 2 * (inverses * crossed).sum() + predicted, 0)
+
+    return loop(for_penalty, alphas.astype(basis.dtype))
 
 
 def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas: Array) -> Array:

@@ -14,7 +14,7 @@ from jaxalign.encoding.responses import without_offsets
 from jaxalign.encoding.solvers import one_kernel, penalty
 from jaxalign.encoding.solvers.cohorts import form_cohorts
 from jaxalign.encoding.solvers.evaluation import evaluate_tile
-from jaxalign.encoding.solvers.inner_errors import column_errors
+from jaxalign.encoding.solvers.inner_errors import shared_errors
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
 from jaxalign.encoding.solvers.spectrum import MOST_HOST_DIRECTIONS, direction_weights, fold_spectrum, prediction_map
@@ -75,7 +75,7 @@ class _Maps:
         errors = np.zeros(1)
         if method.penalty == "shared":
             summary = self.kept.get(("summary", fold), lambda: self._summarise(split))
-            errors = column_errors(spectrum, split, summary, alphas).sum(axis=1, dtype=float)
+            errors = shared_errors(spectrum, split, summary[None], alphas)
         choice, error = penalty.least(errors)
         weights = direction_weights(spectrum.values, alphas, method)[choice]
         self.maps[fold][layer] = prediction_map(spectrum, weights, np.float32)

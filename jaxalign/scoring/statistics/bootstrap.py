@@ -30,7 +30,7 @@ _BATCH_TARGETS = 128  # subjects with fewer are drawn for together
 # A t interval takes from the draws only the covariance between subjects. For that, each draw needs only some of a large
 # subject's targets: what chance adds to their median is the subject's own, and cancels over the turns.
 _FEWEST_TO_TAKE_TURNS, _MOST_TURNS = 1000, 8
-_MOST_ON_HOST = 40_000_000  # values of r, which NumPy works out in the time that compiling takes
+_MOST_ON_HOST = 15_000_000  # values of r, which NumPy works out before they would be compiled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,7 +138,8 @@ class Bootstrap:
         draws = np.arange(len(self._counts)).reshape(-1, _TILE_DRAWS)
         values = np.full((len(layout.tested), len(by_set[0]), draws.size, subjects.max() + 1), np.nan, np.float32)
         work = sum(len(own) * own[0].r.size for own in by_set) * draws.size
-        on_host = work * np.where(layout.turns >= 0, 1 / self._turns, 1).mean() <= _MOST_ON_HOST
+        work *= np.where(layout.turns >= 0, 1 / self._turns, 1).mean()
+        on_host = work <= _MOST_ON_HOST or max(len(each.targets) for each in sets) < _TILE_TARGETS
 
         def draw_for(targets: np.ndarray, chunks: np.ndarray) -> None:
             resampled, columns = [], []
