@@ -80,7 +80,11 @@ def read_trials(
     if both := [name for name in found if name in responses]:
         raise InputError(f"{both[0]!r} is a response, so it cannot be a covariate too")
     for name, (table, lines) in found.items():
-        columns |= {column: values[lines] for column, values in read_variable(table, name, missing).items()}
+        kept, place = np.unique(lines[~excluded], return_inverse=True)  # a rejected trial may hold anything
+        cells = table.without(set(table.header) - {name}).only(kept.tolist())
+        for column, values in read_variable(cells, name, missing).items():
+            columns[column] = np.full(count, np.nan)
+            columns[column][~excluded] = values[place]
         if len(columns) > MOST_COLUMNS:
             raise InputError(f"there may be at most {MOST_COLUMNS} covariates, counting each category as one")
     values = np.column_stack([np.zeros((count, 0)), *columns.values()])

@@ -36,7 +36,9 @@ def read_variable(table: Table, column: str, missing: Sequence[str]) -> dict[str
     if not given:
         raise InputError(f"{table.path} has no values in {column}")
     truths = {cell: _truth(cell) for cell in given}
-    if None not in truths.values():
+    # N and F may well be near and far, and would both count as false.
+    letters = {cell.strip().casefold() for cell in given}
+    if None not in truths.values() and not (letters >= {"n", "f"} or letters >= {"t", "y"}):
         return {column: np.array([truths.get(cell, np.nan) for cell in cells])}
     # By the majority, so that a slip among numbers is refused and does not turn them all into categories.
     if 2 * sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in given) > len(given):

@@ -101,6 +101,8 @@ def test_excluded_words_still_give_context(study):
         (["1.0", "0.0", "0.0", "1.0"], "0", {"c": [1, 0, 0, 1]}),
         (["0", "2,5", "-999", "3"], "-999,0", {"c": [0, 2.5, np.nan, 3]}),
         (["Verb", "none", "", "noun"], "", {"c=noun": [0, 0, np.nan, 1], "c=verb": [1, 0, np.nan, 0]}),
+        (["N", "F", "F", "N"], "", {"c=n": [1, 0, 0, 1]}),
+        (["T", "F", "N", "F"], "", {"c=n": [0, 0, 1, 0], "c=t": [1, 0, 0, 0]}),
         (["F", "M", "m.", "?"], "?", {"c=m": [0, 1, 1, np.nan]}),
     ],
 )
@@ -110,6 +112,13 @@ def test_kinds_of_covariates(study, cells, missing, expected):
     assert benchmark.covariates.columns == tuple(expected) and not benchmark.covariates.vary_by_trial
     np.testing.assert_array_equal(benchmark.covariates.values[0, :4], values)
     np.testing.assert_array_equal(np.isnan(benchmark.responses[:4, 0]), np.isnan(values[:, 0]))
+
+
+@pytest.mark.parametrize("junk", ["artefact", -999, -np.inf])
+def test_the_covariates_of_a_rejected_trial_may_hold_anything(study, junk):
+    trials, options = study[1], {"covariates": "voltage", "exclude": "bad"}
+    spoilt = trials.assign(voltage=trials["voltage"].astype(object).mask(trials["bad"], junk))
+    assert load(spoilt, **options).fingerprint == load(trials, **options).fingerprint
 
 
 def test_repeats_average_the_covariates_of_the_trials_that_are_kept(study):
