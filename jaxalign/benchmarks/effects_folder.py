@@ -7,8 +7,8 @@ from pathlib import Path
 import filelock
 import pandas as pd
 
-from jaxalign.analyses import effects
 from jaxalign.analyses.effects.design import NAME, EffectsDesign
+from jaxalign.analyses.effects.estimate import check_model, estimate_effects
 from jaxalign.analyses.effects.result import FORMAT_VERSION, Effects, differences_frame, effects_frame
 from jaxalign.errors import InputError
 from jaxalign.files import file_name, write_json
@@ -35,13 +35,15 @@ def write_effects(
     _check_folder(folder)
     for name in models:
         check_model_name(name, for_surprisal=True)
+    for name in models[1:]:  # the first is checked as it starts
+        check_model(load_model(name), designs)
     (folder / _LOCK).parent.mkdir(parents=True, exist_ok=True)
     (folder / _LOCK).touch()
     try:
         for name in models:
             model = load_model(name)
             for design in designs:
-                result = effects.estimate_effects(model, design, cache=cache, progress=progress)
+                result = estimate_effects(model, design, cache=cache, progress=progress)
                 on_result(result)
                 result.save(folder / "effects" / f"{identity(result.record)}.npz")
                 if trials:

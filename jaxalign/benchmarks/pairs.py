@@ -42,6 +42,7 @@ def score_pairs_into(
             record = describe_pairs(model, pairs)
             path = store / f"{digest(_model_key(record), pairs.fingerprint)[:16]}.npz"
             result = stored.get(path) or minimal_pairs(model, pairs, progress=progress)
+            result = dataclasses.replace(result, input=pairs.name)  # the file may have been renamed
             on_result(result)
             result.save(path)
             del model

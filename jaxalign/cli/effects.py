@@ -3,13 +3,14 @@ from pathlib import Path
 import jaxalign
 from jaxalign.cli import data, shared
 from jaxalign.cli.flag_set import Flags
-from jaxalign.errors import InputError
 
 
 def define(values: Flags) -> None:
     values.add_list("model", f"{shared.MODEL_HELP} May be a list.", required=True)
     data.define_tables(values)
     values.add_string("out", "The folder for the tables and the figure.", required=True)
+    for name in ("model", "benchmark", "out"):
+        shared.refuse_unless(values, name, bool, "must not be empty")
     values.add_string("language", "Of the word frequencies among the built-in covariates.", default="en")
     values.add_integer("stride", "How far the window slides over a long text. Default: half the context.")
     values.add_switch("trials", "Write each model's table of trials, to go on with in R.", default=True)
@@ -18,8 +19,6 @@ def define(values: Flags) -> None:
 
 
 def run(values: Flags) -> None:
-    if not (values.model and values.benchmark):
-        raise InputError("--model and --benchmark are needed")
     shared.check_exists(values, "responses", "stimuli")
     # Imported late, so that --help and refusals are quick: the input is checked before JAX is loaded.
     from jaxalign.analyses import effects

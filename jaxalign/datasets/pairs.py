@@ -11,7 +11,7 @@ from jaxalign.datasets.catalogue import BLIMP, STIMULI
 from jaxalign.errors import InputError
 from jaxalign.files import digest
 from jaxalign.io.json_lines import is_json_lines, read_json_lines
-from jaxalign.io.tables import TableSource, name_of, read_table
+from jaxalign.io.tables import Table, TableSource, name_of, read_table
 from jaxalign.progress import Progress
 
 GRAMMAR = "grammar"
@@ -19,6 +19,7 @@ OVERALL = "all"  # stands for the paradigm in the row of the overall score
 MOST_PAIRS = 1_000_000
 _GOOD, _BAD = "sentence_good", "sentence_bad"
 _PARADIGM_COLUMNS, _PHENOMENON_COLUMNS = ("paradigm", "UID"), ("phenomenon", "linguistics_term")
+_JUDGEMENTS = ("*", "\N{ASTERISK OPERATOR}", "?", "#", "%")
 _GRAMMAR_PAIRS = 100  # of each paradigm
 
 _Row = tuple[str, str, str, str]  # the paradigm, the good and the bad sentence, and the phenomenon
@@ -99,7 +100,17 @@ def _read(source: Path | pd.DataFrame, good: str, bad: str, paradigm: str | None
     phenomenon, count = next(filter(table.has, _PHENOMENON_COLUMNS), None), len(table.lines)
     paradigms = table.labels(paradigm) if paradigm else [unnamed] * count
     phenomena = [cell.strip() for cell in table.verbatim(phenomenon)] if phenomenon else [""] * count
+    _check_unmarked(table, good, bad)
     return list(zip(paradigms, table.text(good), table.text(bad), phenomena, strict=True))
+
+
+def _check_unmarked(table: Table, good: str, bad: str) -> None:
+    """Any model finds a sentence improbable that starts with a linguist's star, and so would get the pair right."""
+    for row, (one, other) in enumerate(zip(table.text(good), table.text(bad), strict=True)):
+        if other.startswith(_JUDGEMENTS) and one[0] != other[0]:
+            raise InputError(
+                f"{table.where(row)}: {other[:40]!r} starts with a mark, which the model would read: remove it"
+            )
 
 
 def _from_rows(name: str, rows: list[_Row]) -> Pairs:

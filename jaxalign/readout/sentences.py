@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
+from jaxalign.models.output_layer import check_output_layer
 from jaxalign.progress import Progress
 from jaxalign.readout.probabilities import log_probabilities
 from jaxalign.readout.windows import Window, start_tokens
@@ -37,6 +38,7 @@ def sentence_log_probabilities(model: LanguageModel, sentences: Sequence[str], p
 
 def encode_sentences(model: LanguageModel, sentences: Sequence[str]) -> tuple[list[Ids], list[Words]]:
     """Each one's ids between the special tokens, and the word that each of its own tokens is part of."""
+    check_output_layer(model)
     if not model.causal and model.tokenizer.special_id("mask") is None:
         raise InputError(f"the tokenizer of {model.name} has no mask token")
     opening, closing = (start_tokens(model), []) if model.causal else model.tokenizer.frame

@@ -10,6 +10,7 @@ import pytest
 
 import jaxalign
 from jaxalign.analyses.effects import Effects, prepare_effects
+from jaxalign.models.folders import save_model
 from jaxalign.scoring.statistics.estimates import Estimate
 from perf.effects import Study, by_statsmodels, coverage, fit
 from tests.datasets import assemblies
@@ -149,6 +150,39 @@ def test_refusals(study, options, message):
         prepare_effects(load(trials.assign(reader=trials["sentence"] * 10 + trials["subject"]), **options))
 
 
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [
+        ("item != 10", "text 1 of DataFrame has no word 4, before"),
+        ("place > 1", "text 0 of DataFrame has no word 1, before"),
+        ("place in (2, 3, 6)", "has no word 1"),
+        ("place == 4", "is a single word"),
+    ],
+)
+def test_a_table_from_which_words_were_filtered_needs_the_full_text(study, kept, message):
+    trials = study[1].assign(place=study[1]["place"] + 1)
+    with pytest.raises(jaxalign.InputError, match=f"{message}.*--exclude.*--stimuli"):
+        prepare_effects(load(trials.query(kept), covariates="voltage"))
+    joined = {"stimuli": trials.drop_duplicates("item"), "key_columns": "item"}
+    design = prepare_effects(load(trials.query(kept), covariates="voltage", **joined))
+    assert len(design.benchmark.stimuli) == WORDS
+
+
+@pytest.mark.parametrize("order", ["item", "100 * sentence + place", "10 * item", "item + place / 10"])
+@pytest.mark.parametrize("context", ["sentence", "sentence // 3"])
+def test_other_ways_to_number_a_whole_text_are_not_gaps(study, order, context):
+    trials = study[1].assign(place=study[1].eval(order), sentence=study[1].eval(context))
+    assert len(prepare_effects(load(trials, covariates="voltage")).benchmark.stimuli) == WORDS
+
+
+def test_the_table_of_trials_can_be_joined_to_the_users_and_keeps_every_covariate(study):
+    (result,) = fit(load(study[1].assign(model=study[1]["voltage"]), covariates="model", exclude="bad"), study[0])
+    trials = result.trial_frame().astype({"subject": int, "context": int}).rename(columns={"context": "sentence"})
+    joined = trials.assign(place=trials["word_number"] - 1).merge(study[1], on=["subject", "sentence", "place"])
+    assert len(joined) == len(trials)
+    np.testing.assert_allclose(joined[["y", "own_model"]], joined[["n400", "voltage"]], rtol=1e-6)
+
+
 def flags(folder, trials):
     trials.to_csv(folder / "my.csv", index=False)
     columns = COLUMNS | {"benchmark": folder / "my.csv", "response_columns": "n400", "out": folder / "out"}
@@ -178,6 +212,19 @@ def test_the_command_refuses_masked_models_and_the_files_of_others(
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "effects.csv").write_text("mine")
     assert "would be replaced" in command(*line, f"--out={tmp_path / 'mine'}").stderr
+
+
+@pytest.mark.parametrize("name", ["effects", "pairs"])
+def test_a_later_model_without_its_output_layer_is_refused_before_any_runs(name, study, gpt2_folder, command, tmp_path):
+    model, out = jaxalign.load_model(gpt2_folder), tmp_path / "out"
+    headless = dataclasses.replace(model, architecture=dataclasses.replace(model.architecture, predicts=False))
+    save_model(headless, tmp_path / "headless")
+    (tmp_path / "mine.csv").write_text("sentence_good,sentence_bad\nIt is.,It are.\n")
+    line = (
+        flags(tmp_path, study[1]) if name == "effects" else [name, f"--input={tmp_path / 'mine.csv'}", f"--out={out}"]
+    )
+    done = command(*line, f"--model={gpt2_folder},{tmp_path / 'headless'}")
+    assert done.returncode == 2 and "without its output layer" in done.stderr and not out.exists()
 
 
 def test_sentences_are_refused_before_jax_is_imported():

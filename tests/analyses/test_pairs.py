@@ -141,6 +141,7 @@ GOOD_LINE = '{"sentence_good": "It is.", "sentence_bad": "It are."}\n'
         ("a.jsonl", GOOD_LINE.replace("are", "are " * 40), "", "reads 1 to 31 tokens"),
         ("a.csv", "good,bad\nIt is.,It are.\n", "", "unknown column 'sentence_good'"),
         ("a.csv", "UID,sentence_good,sentence_bad\nall,a,b\nx,a,b\n", "", "a paradigm called 'all'"),
+        ("a.csv", "sentence_good,sentence_bad\nIt is.,*It are.\n", "", "line 2: '*It are.' starts with a mark"),
         ("pairs.csv", "sentence_good,sentence_bad\na,b\n", "", "would be replaced"),
     ],
 )

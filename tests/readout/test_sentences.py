@@ -1,5 +1,9 @@
+import shutil
+
 import numpy as np
 import pytest
+import torch
+import transformers
 from scipy.special import log_softmax
 
 import jaxalign
@@ -43,11 +47,18 @@ def test_causal_scores_match_pytorch(family, settings, tmp_path):
     np.testing.assert_allclose(sentence_log_probabilities(model, texts, False), by_pytorch(folder, texts), atol=1e-4)
 
 
-def test_masked_scores_match_pytorch(roberta_folder, monkeypatch):
-    texts = branching_sentences(12)
+@pytest.mark.parametrize("family", ["roberta", "bert"])
+def test_masked_scores_match_pytorch(family, roberta_folder, tmp_path, monkeypatch):
+    folder, texts = shutil.copytree(roberta_folder, tmp_path / "model"), branching_sentences(12)
+    if family == "bert":
+        shape = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3, "intermediate_size": 40}
+        torch.manual_seed(0)
+        config = transformers.BertConfig(vocab_size=330, initializer_range=0.3, **shape)
+        transformers.BertForMaskedLM(config).save_pretrained(folder)
     monkeypatch.setattr(sentences, "_MASKED_TOKENS_AT_ONCE", 1000)
-    scores = sentence_log_probabilities(jaxalign.load_model(roberta_folder), texts, False)
-    np.testing.assert_allclose(scores, by_pytorch(roberta_folder, texts), atol=1e-4)
+    model = jaxalign.load_model(folder)
+    assert isinstance(model, FlaxModel) == (family == "roberta")
+    np.testing.assert_allclose(sentence_log_probabilities(model, texts, False), by_pytorch(folder, texts), atol=1e-4)
 
 
 def test_a_shared_beginning_is_run_once(gpt2_folder, monkeypatch):

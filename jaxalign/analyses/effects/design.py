@@ -33,6 +33,11 @@ _FEWEST_GROUPS, _MOST_GROUPS = 5, 1000
 _LONGEST_GROUP = 50  # in words
 _MOST_WORDS_IN_A_ROW = 4  # on average: a reading study may show short phrases
 _TRIALS_FOR_A_PARAMETER = 3
+_LATEST_START = 4  # texts whose numbers mostly start later than this carry on one another's numbering
+_LONGEST_GAP = 50  # a longer one is part of the numbering, as from 112 to 201 for the next sentence
+_KEEP_ALL_WORDS = (
+    "keep every word's line and mark those to leave out with --exclude, or give the full text as --stimuli"
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,14 +102,15 @@ class EffectsDesign:
         """[stimulus, lag], from [stimulus]. The trials are those of words that have all of them."""
         return baselines.with_spill_over(np.asarray(bits, float)[:, None], self.benchmark)
 
-    def trial_frame(self, bits: np.ndarray) -> pd.DataFrame:
-        """A row for each trial that is fitted, with the [stimulus] surprisal `bits`."""
+    def trial_frame(self, bits: np.ndarray, labels: dict[str, Any]) -> pd.DataFrame:
+        """A row for each trial that is fitted, with the [stimulus] surprisal `bits`, and `labels` as last columns."""
         benchmark, lagged, frames = self.benchmark, self.with_earlier_words(bits), []
         for response in self.responses:
             (rows, targets), (stimuli, regression) = self._trials(response), self.regression(response)
             columns = {"response": response, "subject": benchmark.subjects[targets], "item": stimuli + 1}
             columns |= {
                 "context": benchmark.groupings["context"][stimuli],
+                "word_number": baselines.places_in_context(benchmark)[stimuli] + 1,
                 "word": np.array(benchmark.stimuli, object)[stimuli],
             }
             columns |= {"group": regression.groups + 1, "fold": regression.folds + 1, "y": regression.response}
@@ -112,8 +118,8 @@ class EffectsDesign:
                 columns["ms"] = np.asarray(benchmark.responses)[rows, targets]
             columns |= _by_lag("surprisal", lagged[stimuli])
             for name, values in zip(self.covariates, regression.covariates.T, strict=True):
-                columns[f"own_{name}" if name in columns else name] = values
-            frames.append(pd.DataFrame(columns))
+                columns[f"own_{name}" if name in columns or name in labels else name] = values
+            frames.append(pd.DataFrame(columns | labels))
         return pd.concat(frames, ignore_index=True)
 
     def _trials(self, response: str) -> tuple[np.ndarray, np.ndarray]:
@@ -130,6 +136,7 @@ def prepare_effects(
     benchmark, protocol = as_benchmark(benchmark), Protocol(name=NAME, language=language, stride=stride)
     benchmark = dataclasses.replace(benchmark, stimuli=tidy(benchmark.stimuli, protocol.joining))
     _check_words(benchmark)
+    _check_no_words_missing(benchmark)
     responses = _responses(benchmark)
     values, notes = _values(benchmark)
     built_in: dict[str, np.ndarray] = {}
@@ -163,6 +170,25 @@ def _check_words(benchmark: Benchmark) -> None:
         raise InputError(
             f"surprisal needs to know which words of {benchmark.name} were read as one text: give --context_column "
             "(in Python, context_column= or context=)"
+        )
+    if not baselines.places_in_context(benchmark).any():
+        raise InputError(f"each text of {benchmark.name} is a single word, which has no context: {_KEEP_ALL_WORDS}")
+
+
+def _check_no_words_missing(benchmark: Benchmark) -> None:
+    """Where the order column counts words, it shows any that were filtered out, and that the model would never read."""
+    if not benchmark.listing or benchmark.listing.order_of_line is None:
+        return
+    numbers, first = np.empty(len(benchmark.stimuli)), baselines.places_in_context(benchmark) == 0
+    numbers[benchmark.listing.stimulus_of_line] = benchmark.listing.order_of_line
+    steps = np.diff(numbers, prepend=0)
+    steps[first] = numbers[first] if np.median(numbers[first]) <= _LATEST_START else 1
+    counts_words = (numbers == numbers.round()).all() and np.mean(steps[~first] == 1) >= 0.1
+    if counts_words and len(gaps := np.flatnonzero((steps > 1) & (steps <= _LONGEST_GAP))):
+        raise InputError(
+            f"text {benchmark.groupings['context'][gaps[0]]} of {benchmark.name} has no word "
+            f"{numbers[gaps[0]] - 1:.0f}, before {benchmark.stimuli[gaps[0]]!r}, so its surprisals would be wrong: "
+            f"{_KEEP_ALL_WORDS}; if none is missing, number them 1, 2, 3"
         )
 
 

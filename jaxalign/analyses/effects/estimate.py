@@ -1,5 +1,6 @@
 """From a model and a benchmark to the effects of its surprisal."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from jaxalign.datasets.benchmark import Benchmark
 from jaxalign.errors import InputError
 from jaxalign.models.interface import LanguageModel
 from jaxalign.models.named import ModelOrName, as_model
+from jaxalign.models.output_layer import check_output_layer
+from jaxalign.readout.windows import choose_window
 from jaxalign.scoring.features import word_surprisal
 from jaxalign.scoring.record import describe_source
 
@@ -58,12 +61,20 @@ def effects(
     return estimate_effects(as_model(model), design, cache=cache, progress=progress)
 
 
+def check_model(model: LanguageModel, designs: Iterable[EffectsDesign]) -> None:
+    """Refuses one that cannot give their surprisals, without running it."""
+    if not model.causal:
+        raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")
+    check_output_layer(model)
+    for design in designs:
+        choose_window(model, None, design.reading.stride)
+
+
 def estimate_effects(
     model: LanguageModel, design: EffectsDesign, *, cache: bool = True, progress: bool = True
 ) -> Effects:
     """The stages that follow `prepare_effects`."""
-    if not model.causal:
-        raise InputError(f"surprisal needs a causal model, and {model.name} is a masked one")
+    check_model(model, [design])
     bits = word_surprisal(model, design.benchmark, design.reading, plain=False, cache=cache, progress=progress)
     if not np.isfinite(bits).all():
         word = design.benchmark.stimuli[np.argmin(np.isfinite(bits))]

@@ -88,7 +88,7 @@ class Effects:
         """A row for each trial that was fitted: the response `y`, the surprisals, the covariates and the fold."""
         if self.design is None:
             raise InputError("a saved result holds no trials: call jaxalign.effects again, or read the folder trials/")
-        return self.design.trial_frame(self.surprisal).assign(model=self.model, simulated=self.record["simulated"])
+        return self.design.trial_frame(self.surprisal, {"model": self.model, "simulated": self.record["simulated"]})
 
     def compare(self, reference: "Effects") -> pd.DataFrame:
         """A row for each response: this model's gain in log-likelihood less the `reference`'s, on the same folds."""
