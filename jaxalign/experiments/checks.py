@@ -52,6 +52,7 @@ def check_runs(steps: Steps) -> None:
                 raise InputError("a milestone must come after step 0; the untrained models are always added")
             if not steps.workspace.finished_run(run):
                 make_plan(config, shape)
+            if any(steps.missing(model) for model in steps.roster.models if model.run == run):
                 shapes[shape] = run
     for run in shapes.values():
         _try_measures(steps, ModelSpec(run.name, run=run, variant=run.config.initialisation))

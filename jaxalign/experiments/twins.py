@@ -35,13 +35,14 @@ def check_weight_files(steps: Steps) -> None:
 
 
 def check_scored_weights(steps: Steps) -> None:
-    """Each score records a hash of the loaded weights, which finds twins however they were stored."""
+    """Each result records a hash of the loaded weights, which finds twins however they were stored."""
     for series, checkpoints in _published(steps):
         owners: dict[str, ModelSpec] = {}
         for model in checkpoints:
-            scores = (path for each, path in steps.outputs(model) if each.kind == "score" and path and path.exists())
-            if score := next(scores, None):
-                (record,) = read_plain_fields(score, Result, "record")
+            results = (path for each, path in steps.outputs(model) if path and path.suffix == ".npz" and path.exists())
+            # A masked model's file of effects is empty.
+            if result := next((path for path in results if path.stat().st_size), None):
+                (record,) = read_plain_fields(result, Result, "record")
                 if (weights := record["weights_sha256"]) in owners:
                     raise _twins(series, owners[weights], model)
                 owners[weights] = model

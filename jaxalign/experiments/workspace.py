@@ -36,6 +36,7 @@ FORMAT_VERSION = 1
 COMMITS = "commits.json"
 # Tables that an experiment writes only if its config asks, so that its folder may hold a user's file of that name.
 _HEADINGS = {"effects": b"model,benchmark,response,slope,", "pairs": b"model,input,paradigm,"}
+_COMMANDS_STORES = {"effects": "effects", "pairs": "pair_results"}  # from which those commands write such tables
 _SPEED_ONLY = ("save_seconds", "attention", "micro_batch")
 
 
@@ -68,6 +69,8 @@ class Workspace:
                 with table.open("rb") as stream:
                     if not stream.readline().startswith(heading):
                         raise InputError(f"{table} is not from jaxalign and would be replaced: move it")
+                if (self.folder / _COMMANDS_STORES[name]).is_dir():
+                    raise InputError(f"{table} is from jaxalign {name} and would be replaced: choose another --out")
         prepare_folder(self.folder)
         (self.folder / "steps").mkdir(exist_ok=True)
         with self.claim("commits", wait=True):

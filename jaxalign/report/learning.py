@@ -19,6 +19,7 @@ _LABELS = {
     DELTA_LL: "ΔLL of surprisal\n(nats per observation)",
     ACCURACY: "Accuracy\n(share of pairs)",
 }
+_MOST_OF_A_KIND = 12  # panels, since each electrode may have an effect of its own
 _MOST_IN_ONE_COLUMN, _PANEL_INCHES = 4, 2.3
 
 
@@ -29,9 +30,9 @@ def learning_plots(tables: Tables) -> Iterator[Plot]:
         if (curves["quantity"] == _OF_SCORES).all() or not (curves["role"] == "trained").any():
             continue
         answers = tables.answers[tables.answers["experiment"] == experiment]
-        by_panel = [
-            rows for name in _LABELS for _, rows in curves[curves["quantity"] == name].groupby(PANEL, sort=False)
-        ]
+        kinds = [list(curves[curves["quantity"] == name].groupby(PANEL, sort=False)) for name in _LABELS]
+        by_panel = [rows for kind in kinds for _, rows in kind[:_MOST_OF_A_KIND]]
+        more = f" Only the first {_MOST_OF_A_KIND} of a kind are drawn." if len(by_panel) < sum(map(len, kinds)) else ""
         columns = 1 if len(by_panel) <= _MOST_IN_ONE_COLUMN else 2
         draw = functools.partial(_draw, answers, WordAxis.spanning(curves), tables.series())
         yield Plot(
@@ -39,7 +40,7 @@ def learning_plots(tables: Tables) -> Iterator[Plot]:
             f"Learning curves by {AMOUNT_OF[experiment]}",
             "Each point is the mean over seeds, with its 95% interval. A layer's gain is what it adds to the baseline, "
             "and ΔLL is what surprisal adds to the covariates. Where there is an answer, a band spans the margin below "
-            "the best, and a triangle marks the least training that reaches it, on a line over its 95% range.",
+            f"the best, and a triangle marks the least training that reaches it, on a line over its 95% range.{more}",
             curves.drop(columns="normalised"),
             [
                 functools.partial(draw, rows, lowest=index >= len(by_panel) - columns)

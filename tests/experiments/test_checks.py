@@ -94,8 +94,10 @@ def test_twins_stop_it_before_training(pickled, note, with_series, gpt2_folder, 
     assert not (tmp_path / "out").exists()
 
 
-def test_twins_in_two_formats_stop_it_once_both_are_scored(with_series, gpt2_folder, loaded, tmp_path):
-    config = with_series(gpt2_folder, saved_again(gpt2_folder, tmp_path / "bin", pickled=True), text=_NO_TRAINING)
+@pytest.mark.parametrize("measures", ["", "benchmarks = []\neffects = ['simulated-reading']\n"])
+def test_twins_in_two_formats_stop_it_once_both_are_scored(measures, with_series, gpt2_folder, loaded, tmp_path):
+    twin = saved_again(gpt2_folder, tmp_path / "bin", pickled=True)
+    config = with_series(gpt2_folder, twin, text=_NO_TRAINING + measures)
     for _ in range(2):
         loaded.clear()
         with pytest.raises(InputError, match="bin hold the same weights"):

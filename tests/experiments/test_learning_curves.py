@@ -53,6 +53,17 @@ def test_added_measures_alone_run_and_give_what_the_library_does(config, copy, t
     (copy / "pairs.csv").write_text("my own pairs")
     with pytest.raises(jaxalign.InputError, match="is not from jaxalign"):
         done(measures)
+    (copy / "pairs.csv").write_text("model,input,paradigm,accuracy")
+    (copy / "pair_results").mkdir()
+    with pytest.raises(jaxalign.InputError, match="is from jaxalign pairs"):
+        done(measures)
+
+
+def test_a_measure_added_to_finished_runs_is_tried_first(config, copy, tmp_path):
+    (tmp_path / "long.csv").write_text(f"sentence_good,sentence_bad\nThe dog,{'dog ' * 20}\n")
+    added = small.extend(config, tmp_path / "c.toml", f'pairs = ["{tmp_path / "long.csv"}"]')
+    with pytest.raises(jaxalign.InputError, match="reads 1 to 15 tokens"):
+        run_experiment(added, copy, progress=False)
 
 
 def test_without_scores_and_with_masked_models_there_is_a_report(gpt2_folder, roberta_folder, tmp_path, measures):
@@ -117,4 +128,7 @@ def test_the_series_of_pythia_and_of_a_babylm_submission(tmp_path, command):
     (local,) = load_experiment("babylm-small", [str(tmp_path)]).checkpoints.values()
     assert local.listed()[-1].model == str(tmp_path / "chck_100M")
     assert "give them as --checkpoints" in command("experiment", "--config=babylm", f"--out={tmp_path}").stderr
-    assert "one [checkpoints" in command("experiment", "--config=quickstart", "--checkpoints=a", f"--out={tmp_path}").stderr
+    assert (
+        "one [checkpoints"
+        in command("experiment", "--config=quickstart", "--checkpoints=a", f"--out={tmp_path}").stderr
+    )
