@@ -1,5 +1,9 @@
 """Tables out: to CSV files that are safe to open in a spreadsheet, and to the terminal."""
 
+import csv
+import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +30,14 @@ def unguarded(cells: list[str]) -> list[str]:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    texts = {name: frame[name].map(_as_text) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    with atomic(path) as draft:
-        frame.assign(**texts).rename(columns=_as_text).to_csv(draft, index=False, float_format="%.7g")
+    cells = [[_as_text(name), *_cells(column.infer_objects())] for name, column in frame.items()]
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator=os.linesep).writerows(zip(*cells, strict=True))
+
+
+def _cells(column: pd.Series) -> Sequence[object]:
+    """pandas formats one cell at a time, which takes twice as long."""
+    if pd.api.types.is_float_dtype(column):
+        values = tuple(column.to_numpy(float, na_value=math.nan).tolist())
+        return ("%.7g " * len(values) % values).replace("nan", "").split(" ")[:-1]
+    return list(map(_as_text, column.astype(object).where(column.notna(), "").tolist()))
