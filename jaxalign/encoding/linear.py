@@ -72,8 +72,9 @@ def loop(function: Callable[[Any], Any], items: Any) -> Any:
 
 
 def at_once(function: Callable[[Any], Any], items: Any) -> Any:
-    """The same, but vectorised if it is compiled."""
-    return jax.vmap(function)(items) if namespace(items) is jnp else loop(function, items)
+    """The same, but vectorised if it is compiled. Not for one entry: on a CPU, that would halve its products' speed."""
+    several = len(jax.tree.leaves(items)[0]) > 1
+    return jax.vmap(function)(items) if several and namespace(items) is jnp else loop(function, items)
 
 
 def total(function: Callable[[Array], Array], items: Array, start: Array) -> Array:

@@ -33,6 +33,7 @@ _FEW_TARGETS = 16
 _CPU_TILE_BYTES = 2**24
 _WORKING_BYTES = 2**31
 _MOST_HOST_FITS = 400  # each costs a few milliseconds more there
+_MOST_HOST_CHOICES = 300_000  # of a target's own penalty, which compiled code makes nearly twice as quickly
 _HOST_TILE_TARGETS = 1536
 
 _fit_folds = jit_on_device(fit_folds, static_argnames="method")
@@ -89,6 +90,9 @@ def suits_host(problem: Problem, shape: tuple[int, ...]) -> bool:
     """Whether NumPy is quicker than compiling, for [layer, row, unit] features."""
     fits = shape[0] * len(problem.wanted_folds) * len(problem.gaps.cohorts())
     directions = min(shape[2], max(len(train) for train, _ in problem.folds))
+    choices = shape[0] * len(problem.wanted_folds) * problem.responses.shape[1]
+    if problem.method.penalty == "per_target" and choices > _MOST_HOST_CHOICES:
+        return False
     return jax.default_backend() == "cpu" and fits <= _MOST_HOST_FITS and directions <= MOST_HOST_DIRECTIONS
 
 

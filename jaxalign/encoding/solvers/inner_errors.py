@@ -63,13 +63,13 @@ def target_errors(spectrum: Spectrum, split: Split, targets: TargetTiles, alphas
         return loop(lambda tile: column_errors(spectrum, split, tile, alphas), targets.train)
 
     # The error is a quadratic form in a target's responses, so with many targets it pays to build the forms first.
-    forms = error_forms(spectrum, split, alphas, spectrum.train.dtype)
+    forms = error_forms(spectrum, split, alphas, targets.train.dtype)
     # They are symmetric: doubling what lies right of the diagonal blocks saves the products with what lies left.
     height = max(-(-rows // _STRIPS), _LOWEST_STRIP)
     strips = {}
     for top in range(0, rows, height):
-        doubling = xp.where(xp.arange(rows - top) < height, 1, 2)[None, None]
-        strips[top] = (forms[:, top : top + height, top:] * doubling).astype(targets.train.dtype)
+        doubling = xp.where(xp.arange(rows - top) < height, 1, 2).astype(forms.dtype)
+        strips[top] = forms[:, top : top + height, top:] * doubling[None, None]
 
     def for_tile(tile: Array) -> Array:
         products = {
@@ -89,7 +89,7 @@ def column_errors(spectrum: Spectrum, split: Split, responses: Array, alphas: Ar
 def error_forms(spectrum: Spectrum, split: Split, alphas: Array, dtype: DTypeLike) -> Array:
     """[alpha, train, train]: matrices M such that y'My is the summed squared error of any training responses y."""
     identity, _ = centre(namespace(spectrum).eye(len(split.train), dtype=dtype), split.train >= 0)
-    return _left_out(spectrum, split, identity, alphas, lambda map_: product(map_.T, map_)).astype(dtype)
+    return _left_out(spectrum, split, identity, alphas, lambda map_: product(map_.astype(dtype).T, map_.astype(dtype)))
 
 
 def with_intercept(basis: Array, valid: Array) -> Array:
