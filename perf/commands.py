@@ -42,11 +42,14 @@ COMMANDS = {
     "perplexity": f"perplexity {MODEL} --input={{size}}/text.txt",
     "effects": f"effects {MODEL} --nocache {TIMES} --out={{size}}/effects-{{state}}",
     "pairs": f"pairs {MODEL} --input={{size}}/pairs.jsonl --out={{size}}/pairs-{{state}}",
-    "corpus": "corpus --sources={size}/book.txt --words={words} --validation_words=1k --bpe=400 --out={size}/{state}",
-    "train": "train --config=laptop --steps={steps} --corpus=usual/cold --out={size}/run-{state}",
+    "corpus": (
+        "corpus --sources=lines:{size}/book.txt --words={words} --validation_words=1k --bpe=400 "
+        "--out={size}/corpus-{state}"
+    ),
+    "train": "train --config=laptop --steps={steps} --corpus=usual/corpus-cold --out={size}/run-{state}",
     "experiment": "experiment --config=quickstart --out=experiment-{state}",
     "lags": "lags --recording=simulated --surrogates={surrogates} --out={size}/lags-{state}",
-    "decode": "decode --recording=simulated --lags=250 --out=decode-{state}",
+    "decode": "decode --recording=simulated --lags=250 --networks=2 --epochs={steps} --out={size}/decode-{state}",
     "export": f"export {MODEL} --out=exported-{{state}}",
     "benchmarks": "benchmarks",
     "help": "score --help",

@@ -56,8 +56,10 @@ class BeyondBaseline:
         fits = {}
         for layer, states in enumerate(features):
             if folds := layers.folds_of(layer):
-                centred = (states - states.mean(axis=0, dtype=float)).astype(np.float32)
-                twice = np.concatenate([centred, residuals(states, self.baseline, self.fold_of_row)])[None]
+                trained, tested = twice = np.empty((2, *states.shape), np.float32)
+                np.subtract(states, states.mean(axis=0, dtype=float), out=trained, casting="same_kind")
+                tested[:] = residuals(states, self.baseline, self.fold_of_row)
+                twice = twice.reshape(1, -1, states.shape[1])
                 (fits[layer],) = fit_layers(
                     twice, self.responses, self.target_set, fitting, progress, folds, regions, self.kept
                 )
