@@ -49,7 +49,7 @@ COMMANDS = {
     "train": "train --config=laptop --steps={steps} --corpus=usual/corpus-cold --out={size}/run-{state}",
     "experiment": "experiment --config=quickstart --out=experiment-{state}",
     "lags": "lags --recording=simulated --surrogates={surrogates} --out={size}/lags-{state}",
-    "decode": "decode --recording=simulated --lags=250 --networks=2 --epochs={steps} --out={size}/decode-{state}",
+    "decode": "decode --recording=simulated --lags=250 --surrogates=200 --networks=1 --epochs=5 --out=decode-{state}",
     "export": f"export {MODEL} --out=exported-{{state}}",
     "benchmarks": "benchmarks",
     "help": "score --help",
