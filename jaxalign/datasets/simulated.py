@@ -49,7 +49,7 @@ def simulate(seed: int = 0, subjects: int = 6, targets_per_subject: int = 40, re
 def simulate_reading(seed: int = 0, readers: int = 8) -> Benchmark:
     """Log reading times rise with each word's surprisal under the grammar, and each reader has a pace of their own."""
     random = np.random.default_rng([seed, 3])
-    words, bits, passages = [], [], []
+    words, bits, passages = [], [], list[str]()
     for role in grammar.ROLES:
         sentences, kinds = grammar.passage(random, role, _SENTENCES_PER_PASSAGE)
         words += " ".join(sentences).split()

@@ -49,7 +49,7 @@ class WordAxis:
             axes.axvline(math.log10(CHILDHOOD), color="#E8E0C8", linewidth=7, zorder=0, label="100M words")
         else:
             side = "beyond" if self.last < math.log10(CHILDHOOD) else "before"
-            axes.set_xlabel(f"{label} (100M is {side} this axis)")
+            axes.set_xlabel(f"{label}\n(100M is {side} this axis)")
 
 
 def draw_curves(curves: pd.DataFrame, axis: WordAxis, order: list[str], axes: Axes) -> None:
