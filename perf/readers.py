@@ -1,14 +1,13 @@
 """Times one layer against 180 simulated readers of the 10,256 Natural Stories words, and a scikit-learn loop.
 
-    python -m perf.readers
+    python -m perf.readers [--readers=180]
 
-The features are GPT-2's. scikit-learn is timed on the first few readers and scaled up by their share of the responses.
+The features are GPT-2's. scikit-learn is timed on the first reader and scaled up by its share of responses.
 """
 
-from collections.abc import Callable
+import argparse
 from unittest import mock
 
-import jax
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GroupKFold
@@ -16,25 +15,37 @@ from sklearn.preprocessing import StandardScaler
 
 import jaxalign
 from jaxalign.datasets.published_readers import read_natural_stories_means
-from jaxalign.encoding.solvers import lanczos
+from jaxalign.encoding.solvers import shifted
 from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
 from perf.common import DATA, compare, timed
 
-READERS, TIMED_READERS, LAYER = 180, 3, 6
+TIMED_READERS, LAYER = 1, 6
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--readers", type=int, default=180)
+    readers = parser.parse_args().readers
     folder = DATA / "naturalstories"
     corpus = read_natural_stories_means(folder / "all_stories.tok", folder / "processed_wordinfo.tsv")
     stories = corpus["groupings"]["context"]
     x = jaxalign.extract(jaxalign.load_model("openai-community/gpt2"), corpus["texts"], stories, cache=True)[LAYER]
     random = np.random.default_rng(0)
-    y = np.log(corpus["responses"]) + random.normal(0, 0.3, (len(x), READERS))
+    y = np.log(corpus["responses"]) + random.normal(0, 0.3, (len(x), readers))
     # Each reader has five of the stories, less a few words.
-    read = random.permuted(np.tile(np.arange(10) < 5, (READERS, 1)), axis=1)
+    read = random.permuted(np.tile(np.arange(10) < 5, (readers, 1)), axis=1)
     y[~read.T[stories - 1] | (random.random(y.shape) < 0.02)] = np.nan
     folds = list(GroupKFold(5).split(x, groups=stories))
-    ours, fit = timed(lambda: jaxalign.ridge_scores(x, y, folds, stories, progress=False))
+    solve, products = shifted.solve, []
+
+    def counted(features: np.ndarray, systems: shifted.Systems, *rest: object) -> shifted.Solved:
+        """The products depend on how soon the iteration converges. Only those with fitted rows count."""
+        solved = solve(features, systems, *rest)
+        products.append(4 * int(solved.steps) * int(systems.fitted.sum()) * x.shape[1])
+        return solved
+
+    with mock.patch.object(shifted, "solve", counted):
+        ours, fit = timed(lambda: jaxalign.ridge_scores(x, y, folds, stories, progress=False))
 
     def loop(choosing: bool) -> np.ndarray:
         r = np.full((len(folds), TIMED_READERS), np.nan)
@@ -51,21 +62,8 @@ def main() -> None:
     (choosing, _), (given, r) = timed(lambda: loop(True)), timed(lambda: loop(False))
     difference = np.nanmax(np.abs(r - fit.r[0, :, :TIMED_READERS]))
     print(f"Penalties {fit.alpha[0].round()}. Ridge, told those penalties and choosing none: {given * scale:.0f} s.")
-    # The products depend on how soon the iteration converges, so they are counted on the timed readers.
-    solve, products = lanczos._solve_shifted, []
-
-    def counting(apply: Callable, sides: jax.Array, *rest: jax.Array) -> jax.Array:
-        def counted(vectors: jax.Array) -> jax.Array:
-            jax.debug.callback(lambda _: products.append(sides.size), vectors[0, 0])
-            return apply(vectors)
-
-        return solve(counted, sides, *rest)
-
-    jax.clear_caches()
-    with mock.patch.object(lanczos, "_solve_shifted", counting):
-        jaxalign.ridge_scores(x, y[:, :TIMED_READERS], folds, stories, progress=False)
-    flops = 4 * sum(products) * np.isfinite(y).sum() / TIMED_READERS
-    compare("180 readers, compilation included", ours, "RidgeCV (scaled up)", choosing * scale, difference, 1e-3, flops)
+    work = f"{readers} readers of {len(x):,} words x {x.shape[1]}, compilation included"
+    compare(work, ours, "RidgeCV (scaled up)", choosing * scale, difference, 1e-4, sum(products))
 
 
 if __name__ == "__main__":

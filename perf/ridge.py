@@ -1,6 +1,6 @@
 """`ridge_scores` beside scikit-learn and himalaya, on simulated features and voxels of Pereira's size.
 
-    python -m perf.ridge [--scale=10]
+    python -m perf.ridge [--scale=10] [--backends torch numpy]
 
 The peers fit layers one after another, so they are timed on one layer, and all figures are per layer.
 """
@@ -14,21 +14,22 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut
 
 import jaxalign
+from jaxalign.encoding.nan_statistics import pearson
 from perf.common import compare, timed
 
 LAYERS, ROWS, UNITS, TARGETS = 13, 380, 768, 12155
 ALPHAS = np.logspace(-1, 5, 13)
 
 
-def pearson(predicted: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    predicted, observed = predicted - predicted.mean(0), observed - observed.mean(0)
-    return (predicted * observed).sum(0) / np.linalg.norm(predicted, axis=0) / np.linalg.norm(observed, axis=0)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of targets")
-    targets = int(TARGETS * parser.parse_args().scale)
+    parser.add_argument("--backends", nargs="*", default=["torch"], help="himalaya's; the quickest counts")
+    flags = parser.parse_args()
+    targets = int(TARGETS * flags.scale)
+    print(
+        f"{LAYERS} layers of {ROWS} x {UNITS} -> {targets:,}; 5 folds, {len(ALPHAS)} penalties; times are for one layer"
+    )
     random = np.random.default_rng(0)
     features = random.standard_normal((LAYERS, ROWS, UNITS), np.float32) * np.geomspace(3, 0.1, UNITS, dtype=np.float32)
     responses = features[0] @ random.standard_normal((UNITS, targets), np.float32) / 30
@@ -64,13 +65,13 @@ def main() -> None:
     shared = len(folds) * 2 * train * (ROWS * UNITS + len(ALPHAS) * train**2 + (test + train / LAYERS) * targets)
     each = len(folds) * 2 * train * (ROWS * UNITS + (0.6 * len(ALPHAS) * train + ROWS) * targets)
     cold, warm, r = ours()
-    theirs, expected = timed(scikit_learn, 2)
+    theirs, expected = timed(scikit_learn)
     for state, seconds in (("first call", cold), ("compiled", warm)):
         compare(f"Shared penalty, {state}", seconds, "RidgeCV", theirs, np.abs(r - expected).max(), 1e-3, shared)
 
     cold, warm, r = ours(groups=groups, per_target=True)
     (theirs, expected), name = min(
-        ((timed(lambda name=name: himalaya(name)), name) for name in ("numpy", "torch")), key=lambda run: run[0][0]
+        ((timed(lambda name=name: himalaya(name)), name) for name in flags.backends), key=lambda run: run[0][0]
     )
     # Where two penalties tie within float32's rounding, each library may take either.
     differences = np.abs(r - expected)

@@ -38,7 +38,10 @@ def speed(rows: int) -> None:
         ("RSA", jaxalign.rsa_scores, "SciPy", scipy_rsa),
         ("CKA", jaxalign.cka_scores, "NumPy", numpy_cka),
     ):
-        (seconds, found), (their_seconds, expected) = timed(lambda ours=ours: ours(x, y), 3), timed(theirs)
+        (seconds, found), (their_seconds, expected) = (
+            timed(lambda ours=ours: ours(x, y), 3),
+            timed(theirs, 3 if work == "CKA" else 1),
+        )
         compare(f"{work}, {rows} rows", seconds, peer, their_seconds, np.abs(found - expected).max(), 1e-6, flops)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxalign.encoding import inputs
 from jaxalign.encoding.responses import Responses, blocks, gaps_of, take
+from jaxalign.encoding.splits import as_slice
 from jaxalign.errors import InputError, unknown
 
 Metric = Literal["rsa", "rsa-pearson", "cka", "cka-debiased"]
@@ -18,6 +19,9 @@ FEWEST_ROWS = 4
 FEWEST_RSA_COLUMNS = 3  # over two, every correlation is 1 or -1
 # Correlations that differ by less are equal but for rounding, and share a rank.
 _TIE = 1e-13
+_MANY_ROWS = 500
+# Values up to a size in this range can be squared and summed in float32.
+_SMALLEST, _LARGEST = 1e-12, 1e12
 
 
 def rsa_scores(features: Any, responses: Any, groups: Any = None, *, method: str = "spearman") -> np.ndarray:
@@ -67,7 +71,7 @@ def _scores(features: Any, responses: Any, groups: Any, metric: Metric) -> np.nd
     pairs = Pairs(metric, len(rows), None if groups is None else inputs.group_codes(groups, len(responses))[rows])
     whole = (len(rows), len(targets)) == responses.shape
     observed = pairs.values(responses if whole else take(responses, rows, targets))
-    return np.array([pairs.values(layer[rows]) @ observed for layer in features])
+    return np.array([pairs.values(layer[as_slice(rows)]) @ observed for layer in features])
 
 
 def check_shape(metric: Metric, rows: int, targets: int) -> None:
@@ -99,11 +103,13 @@ class Pairs:
     def values(self, array: Responses, standardize: bool = False) -> np.ndarray:
         """[pair] for [row, column], with norm 1, so that a score is an inner product. NaN if nothing varies."""
         rsa = self.metric.startswith("rsa")
-        # Float64, in which a symmetric product is as quick as a general one in float32, and ties stay ties.
         gram, sums, count = np.zeros((self.rows, self.rows)), np.zeros(self.rows), 0
-        for block in _prepared(array, centred=standardize or not rsa, scaled=standardize):
+        # Ties stay ties only in float64. CKA has none, so where time matters it keeps the type that it is given.
+        float64 = rsa or self.rows < _MANY_ROWS
+        for block in _prepared(array, centred=standardize or not rsa, scaled=standardize, float64=float64):
             gram += block @ block.T
-            sums, count = sums + block.sum(axis=1), count + block.shape[1]
+            if rsa:
+                sums, count = sums + block.sum(axis=1), count + block.shape[1]
         with np.errstate(divide="ignore", invalid="ignore"):
             if rsa:
                 values = _correlations(gram, sums, count)[self.mask]
@@ -150,14 +156,15 @@ class Pairs:
         return resample
 
 
-def _prepared(array: Responses, centred: bool, scaled: bool) -> Iterator[np.ndarray]:
+def _prepared(array: Responses, centred: bool, scaled: bool, float64: bool) -> Iterator[np.ndarray]:
     for _, values in blocks(array):
-        block = values.astype(float)
+        block = np.subtract(values, values[0] if centred else 0, dtype=float if float64 else values.dtype)
+        if not float64 and not _SMALLEST < block.max() - block.min() < _LARGEST:
+            block = block.astype(float)
         if centred:
-            block -= block[0].copy()
             block -= block.mean(axis=0)
         if scaled:
-            spread = np.sqrt(np.einsum("rc,rc->c", block, block) / len(block))
+            spread = np.sqrt(np.einsum("rc,rc->c", block, block, dtype=float) / len(block)).astype(block.dtype)
             block = block[:, spread > 0] / spread[spread > 0]
         yield block
 

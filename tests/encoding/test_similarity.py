@@ -45,6 +45,15 @@ def test_cka_matches_its_definitions(seed):
     assert jaxalign.cka_scores(3 * y @ rotation + 5, y)[0] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("size", [1e-30, 1, 1e30])
+def test_cka_of_many_rows_in_float32_does_not_depend_on_their_size(size):
+    x, y, _ = problem(500, 50, 7, layers=1)
+    single = [(size * each).astype(np.float32) for each in (x[0], y)]
+    for debiased in (False, True):
+        expected = jaxalign.cka_scores(*(each.astype(float) for each in single), debiased=debiased)
+        assert jaxalign.cka_scores(*single, debiased=debiased) == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.parametrize("metric", [jaxalign.rsa_scores, jaxalign.cka_scores])
 def test_gaps_and_constants(metric):
     x, y, _ = problem(30, 10, 8)
