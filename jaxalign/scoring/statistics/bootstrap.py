@@ -30,7 +30,7 @@ _BATCH_TARGETS = 128  # subjects with fewer are drawn for together
 # A t interval takes from the draws only the covariance between subjects. For that, each draw needs only some of a large
 # subject's targets: what chance adds to their median is the subject's own, and cancels over the turns.
 _FEWEST_TO_TAKE_TURNS, _MOST_TURNS = 1000, 8
-_MOST_ON_HOST = 15_000_000  # values of r, which NumPy works out before they would be compiled
+_MOST_ON_HOST = 3_000_000  # values of r, which NumPy works out before they would be compiled
 
 
 @dataclasses.dataclass(frozen=True)
