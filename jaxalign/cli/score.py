@@ -1,4 +1,6 @@
 import functools
+import importlib
+import threading
 from pathlib import Path
 
 from jaxalign import benchmarks, report
@@ -34,6 +36,8 @@ def run(values: Flags) -> None:
     designs = benchmarks.prepare_all(values.benchmark, values.protocol, data.columns(values), changes, values.progress)
     out, options = Path(values.out), shared.options(values, "cache", "progress")
     show = functools.partial(report.print_result, among=values.benchmark)
+    # A core is idle while the model loads and compiles, and the figure's library is slow to import.
+    threading.Thread(target=importlib.import_module, args=["matplotlib.figure"]).start()
     scores = benchmarks.score_all(
         values.model, values.features, designs, out, changes=changes, on_result=show, **options
     )

@@ -67,7 +67,7 @@ def loop(function: Callable[[Any], Any], items: Any) -> Any:
     if namespace(items) is jnp:
         return jax.lax.map(function, items)
     arrays, tree = jax.tree.flatten(items)
-    results = [function(tree.unflatten(item)) for item in zip(*arrays, strict=True)]
+    results = [function(jax.tree.unflatten(tree, item)) for item in zip(*arrays, strict=True)]
     return jax.tree.map(lambda *each: np.stack(each) if len(each) > 1 else each[0][None], *results)
 
 

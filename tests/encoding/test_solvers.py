@@ -1,5 +1,7 @@
 """Which solver a problem gets, and what the solvers must agree on."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -128,3 +130,26 @@ def test_one_kernel_for_all_folds_is_ridgecv_on_each(targets, least_alpha):
             np.testing.assert_allclose(fit.predictions[fold][layer], predicted, atol=1e-3)
             r = oracles.pearson(predicted[:, 1:], y[test, 1:])
             np.testing.assert_allclose(fit.r[layer, fold, 1:], r, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_maps_give_what_separate_fits_give_and_change_no_input(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    x, y, groups = problem(45, random.choice([4, 25, 70]), 300, seed=seed)
+    y = y.astype(random.choice([np.float32, np.float64]))
+    y[:, 7], y[:, 9] = np.nan, 2
+    y[random.random(45) < 0.1] = np.nan
+    x.flags.writeable = y.flags.writeable = False
+    scorer = jaxalign.ols_scores
+    if seed % 4:
+        scorer = functools.partial(jaxalign.ridge_scores, standardize=seed % 2 == 1, only_folds=[0, 2])
+    with monkeypatch.context() as patched:
+        patched.delattr(batched, "tiled_cohorts")
+        mapped = scorer(x, y, GroupKFold(3), groups, predictions=True)
+    monkeypatch.setattr(maps, "suits", lambda *_: False)
+    apart = scorer(x, y, GroupKFold(3), groups, predictions=True)
+    np.testing.assert_allclose(mapped.r[:, ::2], apart.r[:, ::2], atol=1e-4)
+    np.testing.assert_allclose(mapped.predictions[2], apart.predictions[2], rtol=1e-4, atol=1e-3)
+    assert np.isnan(mapped.r[:, 0]).sum() == 2 * len(x)
+    if seed % 4:
+        np.testing.assert_allclose(mapped.inner_error[:, ::2], apart.inner_error[:, ::2], rtol=1e-4)

@@ -77,7 +77,8 @@ def fit_folds(
     """`fit_fold` for [layer, row, unit] features, stacked folds, and [layer, fold, alpha] penalties and errors."""
 
     def fit_layer(layer: Array, *by_fold: Array) -> FoldFit:
-        return at_once(lambda fold: fit_fold(layer, *fold, method), (splits, targets, *by_fold))
+        fit = functools.partial(fit_fold, layer, method=method)
+        return at_once(lambda fold: fit(*fold), (splits, targets, *by_fold))
 
     return at_once(lambda each: fit_layer(*each), (features, alphas, shared_errors))
 

@@ -151,7 +151,7 @@ class Bootstrap:
             for chunk in chunks.reshape(1, -1) if on_host else chunks:
                 r = mean_over_sets([each.r(self._counts[chunk]) for each in resampled], columns, len(targets))
                 for own in members:
-                    medians = median_present(r[:, :, None] if own.shape[1] == len(targets) else r[..., own])
+                    medians = median_present(r[:, :, None] if len(own[0]) == len(targets) else r[..., own])
                     first = targets[own[:, 0]]
                     values[regions[first], :, chunk[:, None], subjects[first]] = np.moveaxis(medians, 0, -1)
 
