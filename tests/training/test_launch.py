@@ -29,8 +29,23 @@ def launch(tmp_path):
 
 
 def test_the_gpu_check_names_tests_that_exist():
-    paths = re.findall(r"tests/\S+", (ROOT / "launch" / "gpu_check.sh").read_text())
-    assert paths and all((ROOT / path).exists() for path in paths)
+    named = re.findall(r"(tests/[\w/.]+)(?:::(\w+))?", (ROOT / "launch" / "gpu_check.sh").read_text())
+    assert named and all(f"def {test}" in (ROOT / path).read_text() for path, test in named)
+
+
+def test_the_gpu_check_goes_on_after_a_failure_and_gives_the_share_of_the_target(launch, monkeypatch):
+    monkeypatch.delenv("PYTHON", raising=False)
+    python = f"""case "$*" in
+        *"import jax"*) ;;
+        -c*) exec "{sys.executable}" "$@" ;;
+        *pytest*) exit 1 ;;
+        *throughput*) echo '{{"devices": 2, "timings": [{{"rate": 470000, "workload": "gpt2"}}]}}' ;;
+        *) echo "$*" ;;
+    esac"""
+    status, lines = launch("gpu_check.sh", python3=python)
+    assert status == 1 and lines[3].startswith("235,000 tokens/s on each GPU: 50%") and lines[5] == "-m perf.experiment"
+    assert launch("gpu_check.sh", "training", "experiment")[0] == 0
+    assert launch("gpu_check.sh", "training", "speed") == (2, [])
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="needs a machine without a GPU")
