@@ -8,6 +8,8 @@ import pytest
 import jaxalign
 from jaxalign import InputError
 from jaxalign.models.flax_model import FlaxModel
+from jaxalign.models.torch_model import load_torch_model
+from jaxalign.models.weight_files import weight_files
 from jaxalign.scoring import features
 from jaxalign.scoring.design import prepare
 from tests import tiny
@@ -104,3 +106,25 @@ def test_bfloat16_ignores_what_all_logits_share(model):
 def test_an_unknown_precision_is_named(model):
     with pytest.raises(InputError, match="unknown precision"):
         jaxalign.extract(model, ROWS, precision="float16")
+
+
+@pytest.mark.parametrize("name", ["extract", "surprisal", "perplexity"])
+def test_the_commands_pass_the_precision_on(name, gpt2_folder, tmp_path, command):
+    (tmp_path / "text.txt").write_text(" ".join(WORDS[:8]))
+    out = tmp_path / "out.csv"
+    line = name, f"--model={gpt2_folder}", f"--input={tmp_path / 'text.txt'}"
+    outputs = []
+    for precision in ("float32", "bfloat16"):
+        done = command(*line, "--json" if name == "perplexity" else f"--out={out}", f"--precision={precision}")
+        assert done.returncode == 0
+        outputs.append(done.stdout if name == "perplexity" else out.read_text())
+    assert outputs[0] != outputs[1]
+
+
+def test_a_model_in_pytorch_gives_both_and_refuses_bfloat16(gpt2_folder, model):
+    peer = load_torch_model("peer", gpt2_folder, weight_files(gpt2_folder), "a test")
+    theirs, ours = (features.read_out(each, design_of(ROWS, GROUPS), False, False) for each in (peer, model))
+    assert tiny.relative_error(theirs.states, ours.states) < 1e-4
+    np.testing.assert_allclose(theirs.surprisal, ours.surprisal, atol=1e-3)
+    with pytest.raises(InputError, match="always float32"):
+        jaxalign.extract(peer, ROWS, precision="bfloat16")
