@@ -114,7 +114,8 @@ def banded_scores(
             variances = in_space.sum(axis=1) if standardize else in_space @ features[train].var(axis=0, dtype=float)
             variances = np.where(variances > 0, variances, 1)
             scaled = candidates * (variances.sum() / variances if weights is None else 1)
-            jobs, found = [], [[] for _ in scaled]
+            jobs = []
+            found: list[list[FittedTargets]] = [[] for _ in scaled]
             for candidate, own in zip(scaled, found, strict=True):
                 grid = default_grid(candidate @ variances) if alphas is None else alphas.astype(float)
                 sides = functools.partial(_sides, features, np.sqrt(candidate) @ in_space, in_space, method=method)

@@ -37,7 +37,7 @@ _MOST_MISSING_A_UNIT, _MOST_BIAS = 2 / 3, 2e-4
 # An estimate is taken to be out by up to this many times as much as one that has been checked.
 _DOUBT = 2
 _LOWEST_SLAB = 16
-_SLAB_STEP, _TARGET_STEP, _MISSING_STEP = 16, 8, 128
+_SLAB_STEP, _TARGET_STEP, _MISSING_STEP = 16, 8, 64
 
 
 class _Layout(NamedTuple):
@@ -111,19 +111,24 @@ class _Candidates:
         features = placement.features(layer, layout.rows)
         self.centred, self.shared, *scaling = _decompose(features, layout.valid, layout.present)
         self.scales, self.factors, self.deviations = jax.device_get(scaling)
+        self.shares = (np.maximum(layout.present.sum(axis=1, keepdims=True), 1) / layout.valid.sum()).astype(np.float32)
+        self.mean_share = self.shares[: layout.targets].mean()
 
     def best(self, alphas: np.ndarray) -> tuple[float, float, np.ndarray]:
         """The least summed inner error, its penalty, and the [target, unit] coefficients."""
         estimates, biases = np.stack([self._estimate(alpha) for alpha in alphas.astype(np.float32)], axis=1)
+        # A target with fewer rows than the mean is in effect penalised harder, which puts it further along the curve.
+        shifts = np.clip(np.log(self.mean_share / self.shares.T) / np.log(alphas[1] / alphas[0]), -1, 1)
+        slopes, bends = np.gradient(estimates, axis=0), np.pad(np.diff(estimates, 2, axis=0), [(1, 1), (0, 0)])
+        estimates += shifts * (slopes + shifts * bends / 2)
         totals, values = np.nan_to_num(estimates.sum(axis=1), nan=np.inf), np.asarray(self.shared.values)
         freedoms = (values / (values + alphas[:, None])).sum(axis=1)
         found: dict[int, tuple[float, float, np.ndarray]] = {}
         doubts = np.zeros(len(alphas))
-        while waiting := set(np.flatnonzero(totals <= totals.min() + doubts)) - set(found):
+        while waiting := set(np.flatnonzero(totals <= totals.min() + doubts).tolist()) - set(found):
             index = min(waiting, key=totals.__getitem__)
-            errors, coefficients = self._work_out(
-                np.float32(alphas[index]), biases[index] < _MOST_BIAS * estimates[index]
-            )
+            alike = biases[index] < _MOST_BIAS * estimates[index]
+            errors, coefficients = self._work_out(np.float32(alphas[index]), alike)
             found[index] = np.nan_to_num(errors.sum(), nan=np.inf), alphas[index], coefficients
             # Estimates are further out where more is fitted.
             differences, growth = errors - estimates[index], np.maximum(freedoms / freedoms[index], 1)
@@ -135,10 +140,9 @@ class _Candidates:
         """[2, target]: the error, were the missing responses at the mean and the others enlarged to make up for them;
         and by how much the fold's scaling could move it.
         """
-        _, valid, together, present, responses, _, targets = self.layout
-        shares = np.maximum(present.sum(axis=1, keepdims=True, dtype=np.float32), 1) / valid.sum(dtype=np.float32)
-        filled = responses / shares
-        blocks, fitted = jax.device_get(_fit(self.shared, together, filled, alpha / shares[:targets].mean()))
+        _, valid, together, present, responses, _, _ = self.layout
+        filled = responses / self.shares
+        blocks, fitted = jax.device_get(_fit(self.shared, together, filled, alpha / self.mean_share))
         predicted = filled - self._left_out(blocks, valid, filled - fitted)
         errors = np.square(responses - predicted, dtype=float) * present
         # The units' deviations average out in H, unless they are large or one outlying row has caused them.

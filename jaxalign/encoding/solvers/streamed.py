@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -84,7 +84,7 @@ class Streamer:
         self._widest_chunk = max(block_width(len(self.responses)), 4 * target_tiles.tile_shape(2**20)[1])
         self._summary = functools.lru_cache(maxsize=4)(self._summarise)
 
-    def overlap(self, fits: list[Job], units: int) -> None:
+    def overlap(self, fits: Sequence[Job], units: int) -> None:
         """Runs jobs that each call `fit`. A decomposition leaves a CPU's cores idle, so several may run at once."""
         rows, targets = self.responses.shape
         each = rows * (_BYTES_A_FEATURE * units + 2 * _BYTES_A_RESPONSE * min(targets, self._widest_chunk))
