@@ -14,9 +14,9 @@ from jaxalign.encoding.linear import Array, jit_on_device, masked, namespace, pr
 from jaxalign.encoding.solvers.penalty import RELATIVE_ALPHAS
 
 FEWEST_UNITS = 128  # fewer cost so little that every penalty is solved to rounding
-# Of a system's residual, relative to its right-hand side. The first leaves r within about 5e-5.
-_TOLERANCE, _ROUNDING = 2e-4, 1e-6
-_USUAL_PENALTY, _LEAST_WEIGHT = 3, 0.5  # the first is for each unit. Under a smaller one, a residual counts for more
+# Of a system's residual, relative to its right-hand side. The first leaves r within 1e-4, and usually 2e-5.
+_TOLERANCE, _ROUNDING = 1e-4, 1e-6
+_USUAL_PENALTY = 3  # times the units. Under a smaller one, a residual counts for more
 # An unconverged penalty is given up if its error exceeds the least by a tenth of its residual, or by this share.
 _CLEARLY_WORSE = 0.01
 # Penalties from here on always converge, so that the smaller ones are not judged on too few steps.
@@ -105,8 +105,8 @@ def solve(features: Array, systems: Systems, alphas: Array, others: Array, fewes
         return _Iteration(*recurrence, direction, solution, judged_direction, misses, (misses * misses).sum(axis=2))
 
     def residuals(state: _Iteration) -> Array:
-        # A residual moves predictions by up to its size over the penalty's root.
-        weights = xp.maximum(xp.sqrt(_USUAL_PENALTY * units / alphas), _LEAST_WEIGHT)[:, None]
+        # A residual moves the solution by up to its size over the penalty.
+        weights = xp.maximum(_USUAL_PENALTY * units / alphas, 1)[:, None]
         return weights * xp.abs(state.residual[..., 0]) / xp.where(size > 0, size, 1).T
 
     def unfinished(state: _Iteration) -> Array:
