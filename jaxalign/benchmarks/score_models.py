@@ -21,7 +21,7 @@ from jaxalign.benchmarks.folder import (
 from jaxalign.datasets.own_features import load_features
 from jaxalign.models.load import check_model_name, load_model
 from jaxalign.scoring.design import Design
-from jaxalign.scoring.features import Source
+from jaxalign.scoring.features import Source, candidate_layers
 from jaxalign.scoring.identity import most_extras, variant_name
 from jaxalign.scoring.record import describe_data, describe_source
 from jaxalign.scoring.result import Result
@@ -47,6 +47,11 @@ def score_all(
     check_folder(folder)
     for name in models:
         check_model_name(name)
+    if with_units := [design.reading for design in designs if design.protocol.units]:
+        for later in map(load_model, models[1:]):  # the first is checked as it starts
+            for reading in with_units:
+                candidate_layers(later, reading)
+            del later
     # The first pair is checked by being loaded.
     for name, benchmark in list(itertools.product(features, dict.fromkeys(each.benchmark for each in designs)))[1:]:
         load_features(name, benchmark)
