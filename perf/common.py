@@ -46,9 +46,12 @@ def run_process(command: list[str | Path], folder: Path, checkout: Path = CHECKO
 
 @functools.cache
 def product_rate() -> float:
-    """Floating-point operations a second in a large float32 matrix product, on all cores."""
-    matrix = np.ones((3000, 3000), np.float32)
-    return 2 * len(matrix) ** 3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(4))
+    """Floating-point operations a second in a large float32 matrix product, by the faster of NumPy and XLA."""
+    import jax.numpy as jnp  # a timed process that imports this file must not get JAX from it
+
+    matrices = np.ones((3000, 3000), np.float32), jnp.ones((3000, 3000))
+    seconds = [timed(lambda each=each: np.asarray(each @ each))[0] for each in matrices for _ in range(4)]
+    return 2 * 3000**3 / min(seconds)
 
 
 def transformer_flops(tokens: int, attended: int, predicted: int = 0) -> float:
