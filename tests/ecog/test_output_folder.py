@@ -44,7 +44,7 @@ def test_without_room_the_results_are_printed_and_the_file_is_named(lags, monkey
     lags(1)
     before = files("out")
     monkeypatch.setattr(np, "savez", full)
-    monkeypatch.setattr(pd.DataFrame, "to_csv", full)
+    monkeypatch.setattr("csv.writer", full)
     done = lags(2)
     assert "peak (ms)" in done.stdout and "error: out/encoding_by_lag.csv: No space left" in done.stderr
     assert done.returncode == 2 and files("out") == before
