@@ -63,6 +63,20 @@ def test_scores_match_a_decomposition_for_each_target(groups, seed, noise, monke
     np.testing.assert_allclose(fit.sums.predicted / sizes, exact.sums.predicted / sizes, atol=5e-3)
 
 
+@pytest.mark.parametrize("without_responses", [0, 1])
+def test_a_strong_signal_in_wide_features_gets_the_best_penalty(without_responses, monkeypatch):
+    """With the gaps filled in, the smaller penalties look far worse here than they are."""
+    random, groups = np.random.default_rng(1), np.arange(240) // 6
+    x = random.normal(size=(240, 200)).astype(np.float32)
+    y = 0.15 * x @ random.normal(size=(200, 5)) + random.normal(size=(240, 5))
+    y[random.random(y.shape) < 0.2] = np.nan
+    y[:, :without_responses] = np.nan
+    folds = [(np.flatnonzero(groups % 4 != fold), np.flatnonzero(groups % 4 == fold)) for fold in range(4)]
+    fit, exact = jaxalign.ridge_scores(x, y, folds, groups), decomposed(monkeypatch, x, y, folds, groups)
+    np.testing.assert_allclose(fit.alpha, exact.alpha, rtol=1e-5)
+    np.testing.assert_allclose(fit.r, exact.r, atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [100, 25])
 def test_a_few_units_match_scikit_learn(size, never_batched):
     random = np.random.default_rng(0)

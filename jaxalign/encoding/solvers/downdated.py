@@ -112,7 +112,7 @@ class _Candidates:
         self.centred, self.shared, *scaling = _decompose(features, layout.valid, layout.present)
         self.scales, self.factors, self.deviations = jax.device_get(scaling)
         self.shares = (np.maximum(layout.present.sum(axis=1, keepdims=True), 1) / layout.valid.sum()).astype(np.float32)
-        self.mean_share = self.shares[: layout.targets].mean()
+        self.mean_share = self.shares[layout.present.any(axis=1)].mean()
 
     def best(self, alphas: np.ndarray) -> tuple[float, float, np.ndarray]:
         """The least summed inner error, its penalty, and the [target, unit] coefficients."""
@@ -121,8 +121,8 @@ class _Candidates:
         shifts = np.clip(np.log(self.mean_share / self.shares.T) / np.log(alphas[1] / alphas[0]), -1, 1)
         slopes, bends = np.gradient(estimates, axis=0), np.pad(np.diff(estimates, 2, axis=0), [(1, 1), (0, 0)])
         estimates += shifts * (slopes + shifts * bends / 2)
-        totals, values = np.nan_to_num(estimates.sum(axis=1), nan=np.inf), np.asarray(self.shared.values)
-        freedoms = (values / (values + alphas[:, None])).sum(axis=1)
+        totals, (leverages, noise_gains) = np.nan_to_num(estimates.sum(axis=1), nan=np.inf), self._flexibility(alphas)
+        odds, squares = 1 / self.shares[:, 0] - 1, np.square(self.layout.responses, dtype=float).sum(axis=1)
         found: dict[int, tuple[float, float, np.ndarray]] = {}
         doubts = np.zeros(len(alphas))
         while waiting := set(np.flatnonzero(totals <= totals.min() + doubts).tolist()) - set(found):
@@ -131,10 +131,22 @@ class _Candidates:
             errors, coefficients = self._work_out(np.float32(alphas[index]), alike)
             found[index] = np.nan_to_num(errors.sum(), nan=np.inf), alphas[index], coefficients
             # Estimates are further out where more is fitted.
-            differences, growth = errors - estimates[index], np.maximum(freedoms / freedoms[index], 1)
+            differences, growth = errors - estimates[index], np.maximum(leverages / leverages[index], 1)
             doubt = _DOUBT * (abs(differences.sum()) + np.linalg.norm(differences))
-            doubts = np.maximum(doubts, np.nan_to_num(doubt * growth, nan=np.inf))
+            # Filling in gaps makes noise of what is fitted, which counts unfairly against smaller penalties.
+            fitted = odds @ np.maximum(squares - errors, 0) + odds @ squares * leverages
+            unfair = _DOUBT * fitted * np.maximum(noise_gains - noise_gains[index], 0)
+            doubts = np.maximum(doubts, np.nan_to_num(doubt * growth + unfair, nan=np.inf))
         return min(found.values())
+
+    def _flexibility(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[alpha]: the mean of H's diagonal, and about how much of the noise reaches a left-out prediction."""
+        basis, values, penalised = jax.device_get(self.shared)
+        # The basis is 0 along the padding's directions, though their values are not.
+        fitted = column_dots(basis, basis)[None] / (values[None] + alphas[:, None] / self.mean_share * penalised[None])
+        rows = self.layout.valid.sum()
+        mean, square = fitted.sum(axis=1) / rows, np.square(fitted).sum(axis=1) / rows
+        return mean, (square - mean**2) / (1 - mean) ** 2
 
     def _estimate(self, alpha: np.float32) -> np.ndarray:
         """[2, target]: the error, were the missing responses at the mean and the others enlarged to make up for them;
