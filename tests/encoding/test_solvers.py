@@ -12,7 +12,7 @@ import jaxalign
 from jaxalign.encoding import scores
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import Stored
-from jaxalign.encoding.solvers import batched, downdated, lanczos, maps, one_kernel, penalty, streamed
+from jaxalign.encoding.solvers import batched, downdated, lanczos, maps, one_kernel, penalty, pools, streamed
 from jaxalign.encoding.solvers.problem import Problem
 from tests import oracles
 from tests.encoding.test_scores import problem
@@ -153,3 +153,23 @@ def test_maps_give_what_separate_fits_give_and_change_no_input(seed, monkeypatch
     assert np.isnan(mapped.r[:, 0]).sum() == 2 * len(x)
     if seed % 4:
         np.testing.assert_allclose(mapped.inner_error[:, ::2], apart.inner_error[:, ::2], rtol=1e-4)
+
+
+@pytest.mark.parametrize("route", ["tiles", "maps", "pools"])
+def test_test_rows_that_differ_in_no_trained_unit_have_no_r(route):
+    random, groups = np.random.default_rng(0), np.arange(52) // 13
+    x, y = random.normal(size=(2, 52, 77)).astype(np.float32), random.normal(size=(52, 2000))
+    x[0, :13], x[1, :13, 1:], x[1, 13:, 0] = x[0, 0], x[1, 0, 1:], 0
+    folds = list(KFold(4).split(y))
+    if route == "pools":
+        (fit,) = pools.solve(Problem.checked(52, y, folds, groups, None, SHARED), x, [np.arange(2000) % 2], False)
+    else:
+        fit = jaxalign.ridge_scores(x, y, folds, groups, per_target=route == "tiles")
+    assert np.isnan(fit.r[:, 0]).all() and not np.isnan(fit.r[:, 1:]).any()
+
+
+def test_one_kernel_keeps_r_under_a_vast_penalty():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(48, 70)), random.normal(size=(48, 5))
+    large, vast = (jaxalign.ridge_scores(x, y, KFold(4), alphas=[alpha], standardize=False) for alpha in (1e8, 1e25))
+    np.testing.assert_allclose(vast.r, large.r, atol=1e-4)

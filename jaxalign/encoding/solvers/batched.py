@@ -19,7 +19,7 @@ from jaxalign.encoding.solvers import maps
 from jaxalign.encoding.solvers.cohorts import Cohort, form_cohorts
 from jaxalign.encoding.solvers.fold_fit import FoldFit, fit_folds, prepare_folds
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fit, FittedTargets, record
+from jaxalign.encoding.solvers.results import Fit, FittedTargets, drop_constant, record
 from jaxalign.encoding.solvers.spectrum import MOST_HOST_DIRECTIONS
 from jaxalign.encoding.solvers.target_tiles import TargetTiles, to_tiles, without_padding
 from jaxalign.encoding.splits import Split
@@ -47,8 +47,12 @@ class Tiled(NamedTuple):
 
 
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
-    if maps.suits(problem, features):
-        return maps.solve(problem, features, fit, progress)
+    route = maps.solve if maps.suits(problem, features) else _solve_in_tiles
+    route(problem, features, fit, progress)
+    drop_constant(fit, problem, features)
+
+
+def _solve_in_tiles(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
     method = problem.method
     cohorts, tiled, offsets = tiled_cohorts(problem, suits_host(problem, features.shape))
     layer_tiles, fold_tiles, workers = choose_tiles(features.shape, cohorts, tiled, method)

@@ -11,7 +11,7 @@ from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import blocks
 from jaxalign.encoding.solvers import penalty
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.spectrum import decompose_kernel
+from jaxalign.encoding.solvers.spectrum import capped, decompose_kernel
 
 _FEWEST_FOLDS, _MOST_ROWS = 4, 1500
 _LEAST_SHARE_TRAINED = 0.75
@@ -67,7 +67,7 @@ def fit_layer(features: np.ndarray, summary: np.ndarray, problem: Problem) -> li
         maker, crossed = makers[choice], kernel[test] - kernel[train].mean(axis=0)
         crossed[:, out] = 0
         map_ = crossed @ maker - crossed @ _transfer(maker, out).T @ maker[out]
-        found.append((alphas[choice], error, map_[:, train] / alphas[choice]))
+        found.append((alphas[choice], error, map_[:, train] / capped(alphas, values)[choice]))
     return found
 
 

@@ -14,7 +14,7 @@ from jaxalign.encoding.solvers.batched import choose_tiles, suits_host, tiled_co
 from jaxalign.encoding.solvers.evaluation import Evaluation, evaluate_tile
 from jaxalign.encoding.solvers.inner_errors import target_errors
 from jaxalign.encoding.solvers.problem import Problem
-from jaxalign.encoding.solvers.results import Fit, FittedTargets, empty_fit, record
+from jaxalign.encoding.solvers.results import Fit, FittedTargets, drop_constant, empty_fit, record
 from jaxalign.encoding.solvers.spectrum import direction_weights, fold_spectrum, predictor
 from jaxalign.encoding.solvers.target_tiles import from_tiles, prepare_targets, without_padding
 from jaxalign.encoding.splits import Split
@@ -57,6 +57,8 @@ def solve(problem: Problem, features: np.ndarray, poolings: Sequence[np.ndarray]
     workers = min(choose_tiles(features.shape, cohorts, tiled, by_target.method)[2], len(places))
     with progress_bar("Fitting", len(places) * len(cohorts), "fit", progress) as bar:
         run_jobs((functools.partial(fit_fold, *place) for place in places), workers)
+    for fit in fits:
+        drop_constant(fit, problem, features)
     return fits
 
 

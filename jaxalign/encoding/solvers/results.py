@@ -8,6 +8,8 @@ import numpy as np
 from jaxalign.encoding.solvers.problem import Problem
 from jaxalign.encoding.splits import Fold, Split, as_slice
 
+_FIRST_UNITS = 4  # which nearly always show that a layer varies
+
 
 class FittedTargets(NamedTuple):
     """Some targets of one cohort, on one fold. The last three have a leading axis if several layers were fitted."""
@@ -74,3 +76,19 @@ def record(fit: Fit, layers: int | slice, fold: int, fitted: FittedTargets) -> N
         places = np.flatnonzero(np.isin(fit.folds[fold][1], fitted.split.test))
         values = fitted.outcome.predictions[..., : len(places), :] + fitted.offsets
         fit.predictions[fold][layers, places[:, None], fitted.columns] = values
+
+
+def drop_constant(fit: Fit, problem: Problem, features: np.ndarray) -> None:
+    """No r where the test rows differ in no unit that was trained on. BLAS would round their predictions unequally."""
+    for columns in problem.gaps.cohorts():
+        observed = problem.gaps.observed(columns[0])
+        for fold in problem.wanted_folds:
+            sides = [rows[observed[rows]] for rows in problem.folds[fold]]
+            for r, layer in zip(fit.r, features, strict=True):
+                if not (_varies(layer[:, :_FIRST_UNITS], sides) or _varies(layer, sides)):
+                    r[fold, columns] = np.nan
+
+
+def _varies(layer: np.ndarray, sides: list[np.ndarray]) -> bool:
+    train, test = ((layer[rows] != layer[rows[:1]]).any(axis=0) for rows in sides)
+    return bool((train & test).any())

@@ -77,9 +77,13 @@ def direction_weights(values: Array, alphas: Array, method: Method) -> Array:
     if method.penalty == "none":
         kept = values > RANK_CUTOFF**2 * values.max()
         return xp.tile(xp.where(kept, 1 / xp.where(kept, values, 1), 0), (len(alphas), 1))
-    # Beyond this a penalty only scales predictions that are already negligible, until their squares underflow.
-    largest = _HARDEST_SHRINKAGE * xp.where(values.max() > 0, values.max(), 1)
-    return 1 / (values[None] + xp.minimum(alphas.astype(values.dtype), largest)[:, None])
+    return 1 / (values[None] + capped(alphas, values)[:, None])
+
+
+def capped(alphas: Array, values: Array) -> Array:
+    """Beyond its cap a penalty only scales predictions that are already negligible, until their squares underflow."""
+    xp = namespace(values, alphas)
+    return xp.minimum(alphas.astype(values.dtype), _HARDEST_SHRINKAGE * xp.where(values.max() > 0, values.max(), 1))
 
 
 def predict(spectrum: Spectrum, weights: Array, responses: Array) -> Array:
