@@ -83,12 +83,14 @@ class Streamer:
                     self.cohorts[fold].append(_Cohort(columns, splits.take(fold), labels))
         self._widest_chunk = max(block_width(len(self.responses)), 4 * target_tiles.tile_shape(2**20)[1])
         self._summary = functools.lru_cache(maxsize=4)(self._summarise)
+        self._bytes_a_fit = _WORKING_BYTES
 
     def overlap(self, fits: Sequence[Job], units: int) -> None:
         """Runs jobs that each call `fit`. A decomposition leaves a CPU's cores idle, so several may run at once."""
         rows, targets = self.responses.shape
         each = rows * (_BYTES_A_FEATURE * units + 2 * _BYTES_A_RESPONSE * min(targets, self._widest_chunk))
         if (at_once := min(_WORKING_BYTES // each, len(fits))) > 1 and jax.default_backend() == "cpu":
+            self._bytes_a_fit = _WORKING_BYTES // at_once
             run_jobs(fits, at_once)
         else:
             for fit in fits:
@@ -117,7 +119,7 @@ class Streamer:
         for cohort in reversed(cohorts):  # the last one's decomposition may still be at hand
             operator = solved(cohort) if per_target else _shared_map(solved(cohort), choice)
             chunks, width = self._chunks(cohort)
-            at_once = min(max(_WORKING_BYTES // (_BYTES_A_RESPONSE * len(self.responses) * width), 2), len(chunks))
+            at_once = min(max(self._bytes_a_fit // (_BYTES_A_RESPONSE * len(self.responses) * width), 2), len(chunks))
             run_jobs((functools.partial(fit_chunk, cohort, operator, columns, width) for columns in chunks), at_once)
 
     def _solve(self, sides: Sides, alphas: np.ndarray, cohort: _Cohort) -> _Solved:
