@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from jaxalign.encoding.method import default_float64
 from jaxalign.parallel import Kept
 from jaxalign.progress import Progress, Share, progress_bar
 from jaxalign.scoring import baselines
@@ -72,11 +73,12 @@ def regress(features: ModelFeatures, design: Design, progress: bool) -> Fits:
 def _baselines_as_layers(units: int, design: Design) -> np.ndarray:
     """[baseline, stimulus, unit], with none unless they are cheaper as further layers than by themselves.
 
-    That takes few rows, and given penalties: only then do zeros added to a baseline change nothing.
+    That takes few rows, and given penalties in float64: only then do zeros added to a baseline change nothing.
     """
     columns = list(design.baselines.values())
     widest = max(*(len(each.rows) for each in design.target_sets), *(each.shape[1] for each in columns))
-    if design.fitting.alphas is None or units < widest or design.benchmark.scans or design.varies_by_trial:
+    float64 = default_float64(small_penalty=design.fitting.alphas is not None)
+    if not float64 or units < widest or design.benchmark.scans or design.varies_by_trial:
         return np.zeros((0, 0, units))
     return np.stack([np.pad(each, [(0, 0), (0, units - each.shape[1])]) for each in columns])
 
