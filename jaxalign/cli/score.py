@@ -37,10 +37,12 @@ def run(values: Flags) -> None:
     out, options = Path(values.out), shared.options(values, "cache", "progress")
     show = functools.partial(report.print_result, among=values.benchmark)
     # A core is idle while the model loads and compiles, and the figure's library is slow to import.
-    threading.Thread(target=importlib.import_module, args=["matplotlib.figure"]).start()
+    importing = threading.Thread(target=importlib.import_module, args=["matplotlib.figure"])
+    importing.start()
     scores = benchmarks.score_all(
         values.model, values.features, designs, out, changes=changes, on_result=show, **options
     )
+    importing.join()  # two threads that import one package may see its modules half made
     report.plot_layers(scores, out / "layers.png")
     print(f"Wrote {out / 'scores.csv'}, with the details, the record and layers.png beside it.")
     if report.plot_regions(out):
