@@ -39,6 +39,7 @@ tests=(
     # ECoG
     tests/ecog/encoding/test_lagged_encoding.py::test_r_matches_scikit_learn
     tests/ecog/encoding/test_lagged_encoding.py::test_a_surrogate_keeps_amplitudes_and_has_uniform_phases
+    tests/ecog/encoding/test_lagged_encoding.py::test_the_null_matches_refitting_on_numpy_surrogates
     tests/ecog/encoding/test_lagged_encoding.py::test_on_noise_nothing_is_selected_and_the_note_says_so
     tests/ecog/decoding/test_network.py
     tests/ecog/decoding/test_word_decoding.py::test_the_command_finds_the_planted_lag_and_resumes_lag_by_lag

@@ -69,7 +69,8 @@ def test_the_null_matches_refitting_on_numpy_surrogates():
     (onsets, vectors), random = story(2), np.random.default_rng(0)
     series = simulate_signal(onsets, vectors, RATE, SECONDS, np.ones(1))[0].astype(float)
     design = make_design(vectors, onsets, RATE, [(0, len(series))])
-    spectrum, seeds = design.spectrum(series), np.arange(1, 401, dtype=np.uint32).reshape(-1, design.batch)
+    spectrum, count = design.spectrum(series), 400 + -400 % design.batch
+    seeds = np.arange(1, count + 1, dtype=np.uint32).reshape(-1, design.batch)
     ours = np.concatenate([design.surrogate_r(spectrum, batch).max(axis=1) for batch in seeds])
     refitted = (plain.responses(plain.surrogate(series, random), onsets, RATE) for _ in range(150))
     theirs = [plain.held_out_r(vectors, each, lambda x, y: np.linalg.pinv(x) @ y).max() for each in refitted]
