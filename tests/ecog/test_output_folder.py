@@ -1,6 +1,7 @@
 """Several runs into one folder."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def test_without_room_the_results_are_printed_and_the_file_is_named(lags, monkey
     lags(1)
     before = files("out")
     monkeypatch.setattr(np, "savez", full)
-    monkeypatch.setattr("csv.writer", full)
+    monkeypatch.setattr("jaxalign.io.write.csv", SimpleNamespace(writer=full))
     done = lags(2)
     assert "peak (ms)" in done.stdout and "error: out/encoding_by_lag.csv: No space left" in done.stderr
     assert done.returncode == 2 and files("out") == before
