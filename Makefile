@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: quickstart demo test lint install
@@ -29,5 +29,4 @@ install: .venv/base.installed
 	touch $@ .venv/base.installed
 
 $(BIN)/pip:
-	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxalign needs Python 3.11: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv

@@ -22,9 +22,6 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "compiled"))
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-if jax.__version__.startswith("0.10.") and "XLA_FLAGS" not in os.environ:
-    # XLA's older CPU code generator compiles in two thirds of the time. A release without this flag would abort.
-    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 # The reference loops use small matrices, where BLAS threads only spin against the other workers.
 threadpoolctl.threadpool_limits(1, "blas")
 

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from jaxalign.files import atomic, cache_folder
 MOST_BYTES = 20 * 2**30
 
 Arrays = dict[str, np.ndarray]
-Value = TypeVar("Value", np.ndarray, Arrays)
 
 
 def cached(kind: str, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -22,7 +21,9 @@ def cached(kind: str, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray
     return stored(cache_folder(kind) / f"{key}.npy", compute, MOST_BYTES)
 
 
-def stored(path: Path, compute: Callable[[], Value], most_bytes: int | None = None) -> Value:
+def stored[Value: (np.ndarray, Arrays)](
+    path: Path, compute: Callable[[], Value], most_bytes: int | None = None
+) -> Value:
     """The array in a .npy file, or the named arrays in a .npz. If it is absent or damaged, they are computed and saved.
 
     With `most_bytes`, the folder's longest unused files are deleted to stay within that size.

@@ -6,14 +6,13 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import scipy.linalg  # noqa: F401  JAX factorises with SciPy's BLAS, which must be loaded before it can be limited
 import threadpoolctl
 
 Job = Callable[[], object]
-Value = TypeVar("Value")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _given_up: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("given_up", default=None)
@@ -69,7 +68,7 @@ class Kept:
         self._values: dict[Hashable, Any] = {}
         self._making: dict[Hashable, threading.Lock] = {}
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._making.setdefault(key, threading.Lock()):
             if key not in self._values:
                 self._values[key] = make()

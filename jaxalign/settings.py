@@ -3,20 +3,18 @@
 import dataclasses
 import functools
 import re
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import pydantic
 
 from jaxalign.errors import InputError, unknown
-
-Settings = TypeVar("Settings")
 
 _CONFIG = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 _UNKNOWN_SETTING = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, pydantic.Field))
-def settings(cls: type[Settings]) -> type[Settings]:
+def settings[Settings](cls: type[Settings]) -> type[Settings]:
     """Makes a frozen dataclass whose fields are checked against their annotations, by `dataclasses.replace` too."""
     checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
     initialise = checked.__init__

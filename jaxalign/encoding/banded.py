@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.linear import centre, jit
+from jaxalign.encoding.linear import centre
 from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.solvers.evaluation import evaluate_tile
 from jaxalign.encoding.solvers.penalty import default_grid
@@ -144,7 +144,7 @@ def _check_weights(weights: Any, spaces: int) -> np.ndarray:
     return array
 
 
-@functools.partial(jit, static_argnames="method")
+@jax.jit(static_argnames="method")
 def _sides(
     features: jax.Array, unit_weights: jax.Array, in_space: jax.Array, split: Split, method: Method
 ) -> tuple[jax.Array, jax.Array]:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import einsum, jit
+from jaxalign.encoding.linear import einsum
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.pearson import correlation
 from jaxalign.encoding.solvers import inner_errors, penalty
@@ -82,7 +82,7 @@ def held_out_r(problem: Problem, subjects: np.ndarray, pools: np.ndarray, progre
     return r
 
 
-@functools.partial(jit, static_argnames=("method", "dual"))
+@jax.jit(static_argnames=("method", "dual"))
 def _prepare(tiled: jax.Array, present: jax.Array, split: Split, method: Method, dual: bool) -> _Subjects:
     train, test = jax.vmap(lambda own: scale_features(own, split, method))(tiled)
     variance = jnp.square(train).sum(axis=(1, 2)) / (split.train >= 0).sum()
@@ -94,7 +94,7 @@ def _prepare(tiled: jax.Array, present: jax.Array, split: Split, method: Method,
     return _Subjects(kernels, crossed, variance, targets, tested, kernels.astype(tiled.dtype))
 
 
-@functools.partial(jit, static_argnames=("method", "dual"))
+@jax.jit(static_argnames=("method", "dual"))
 def _predict_others(
     subjects: _Subjects, pool: jax.Array, split: Split, alphas: jax.Array | None, method: Method, dual: bool
 ) -> jax.Array:
@@ -150,7 +150,7 @@ def extrapolate(sizes: np.ndarray, samples: list[np.ndarray]) -> np.ndarray:
     return np.median(np.concatenate(fitted)[: len(points)], axis=1)
 
 
-@jit
+@jax.jit
 def _asymptotes(points: jax.Array, curves: jax.Array, lengths: jax.Array) -> jax.Array:
     """[target, bootstrap], for [target, bootstrap, size] points and unit [size, time constant] curves."""
     along = einsum("tbs,sc->tbc", points, curves)

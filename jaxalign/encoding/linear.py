@@ -17,12 +17,6 @@ Array = Any  # NumPy's or JAX's
 # Left to themselves, GPUs and TPUs round float32 products to 10 or 7 bits.
 einsum = functools.partial(jnp.einsum, precision="highest")
 
-# For functions that are only called from the host. On a CPU, JAX 0.10's newer code generator takes twice as long to
-# compile them, and some then run several times slower. JAX 0.11 has no other.
-jit = functools.partial(
-    jax.jit, compiler_options={"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
-)
-
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays, or trees of them, is JAX's; and otherwise `numpy`."""
@@ -36,7 +30,7 @@ def beside(others: Any, arrays: Any) -> Any:
 
 def jit_on_device(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles `function` if it is given any of JAX's arrays. With NumPy's alone it runs as it is, and as quietly."""
-    compiled, quiet = jit(function, **options), np.errstate(all="ignore")(function)
+    compiled, quiet = jax.jit(function, **options), np.errstate(all="ignore")(function)
     return lambda *arguments: (quiet if namespace(arguments) is np else compiled)(*arguments)
 
 

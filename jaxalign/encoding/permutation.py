@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import centre, einsum, jit
+from jaxalign.encoding.linear import centre, einsum
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.pearson import correlation
 from jaxalign.encoding.solvers import inner_errors
@@ -33,8 +33,8 @@ STRETCHES = 20
 _BATCH = 16
 _FORM_BYTES = 2**28
 
-_spectrum = jit(fold_spectrum, static_argnames="method")
-_forms = jit(inner_errors.error_forms, static_argnames="dtype")
+_spectrum = jax.jit(fold_spectrum, static_argnames="method")
+_forms = jax.jit(inner_errors.error_forms, static_argnames="dtype")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,12 +171,12 @@ def _inner_errors(features: np.ndarray, cohort: _Cohort, split: Split, grids: np
     return np.concatenate([each[: len(cohort.orders)] for each in errors], axis=1)
 
 
-@jit
+@jax.jit
 def _errors_from_forms(forms: jax.Array, outer: jax.Array, trains: jax.Array) -> jax.Array:
     return einsum("pnm,lanm->pla", jax.vmap(lambda rows: outer[rows][:, rows])(trains), forms)
 
 
-@jit
+@jax.jit
 def _errors_directly(
     spectrum: Spectrum, split: Split, tiled: jax.Array, trains: jax.Array, alphas: jax.Array
 ) -> jax.Array:
@@ -188,7 +188,7 @@ def _errors_directly(
     return jax.lax.map(for_tile, tiled).sum(axis=0).T
 
 
-@functools.partial(jit, static_argnames="method")
+@jax.jit(static_argnames="method")
 def _refit(
     spectrum: Spectrum, split: Split, tiled: jax.Array, orders: jax.Array, alphas: jax.Array, method: Method
 ) -> jax.Array:

@@ -65,7 +65,7 @@ class Stored:
         return np.concatenate(pieces, axis=1)
 
 
-Responses = np.ndarray | Stored
+type Responses = np.ndarray | Stored
 
 
 def as_floats(values: Any) -> np.ndarray:

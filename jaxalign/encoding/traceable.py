@@ -3,7 +3,6 @@
 They compute in the type of the features, check no values and hold all layers and folds in memory at once.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -111,7 +110,7 @@ def _arrange(
     return layers.reshape(-1, *layers.shape[-2:]), responses.reshape(len(responses), -1), splits
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@jax.jit(static_argnames="method")
 def _fit(layers: jax.Array, responses: jax.Array, splits: Split, alphas: jax.Array, method: Method) -> FoldFit:
     targets = prepare_folds(to_tiles(responses), splits, method)
     return fit_folds(layers, splits, targets, alphas, jnp.zeros_like(alphas), method)

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxalign.encoding import inputs
-from jaxalign.encoding.linear import Array, centre, jit, namespace, spread
+from jaxalign.encoding.linear import Array, centre, namespace, spread
 from jaxalign.encoding.method import Method, default_float64
 from jaxalign.encoding.solvers.batched import suits_host, tiled_cohorts
 from jaxalign.encoding.solvers.fold_fit import fit_spectrum
@@ -127,7 +128,7 @@ def _sides(features: Array, split: Split, method: Method) -> tuple[Array, Array]
     return train, xp.diag(1 / scale).astype(train.dtype)
 
 
-_compiled_sides = jit(_sides, static_argnames="method")
+_compiled_sides = jax.jit(_sides, static_argnames="method")
 
 
 def _restore(predicted: Array, tile: TargetTiles, _: Split) -> tuple[Array, Array]:

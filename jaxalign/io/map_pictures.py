@@ -56,7 +56,7 @@ def draw_map(panels: list[View], values: np.ndarray, title: str, label: str, pat
         figure.suptitle(title, fontsize=10)
         grid = {"left": 0.01, "right": 0.89, "bottom": 0.04, "top": 0.8, "wspace": 0.04}
         for axes, view in zip(figure.subplots(1, len(panels), squeeze=False, gridspec_kw=grid)[0], panels, strict=True):
-            seen = np.append(values, np.nan)[view.targets]
+            seen = np.pad(values, (0, 1), constant_values=np.nan)[view.targets]
             pixels = np.where(np.isnan(seen)[..., None], view.ground[..., None], colours.to_rgba(seen)[..., :3])
             axes.imshow(pixels * np.expand_dims(view.light, -1), aspect=view.aspect, interpolation="nearest")
             axes.set_title(view.title, fontsize=8)

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|\.\.\.\d+|__index_level_\d+__|(?P<maybe>X(\.\d+)?|index|level_0)")
 _LOST_WORDS = "; pandas takes words such as None and NA for gaps, unless it reads with keep_default_na=False"
 
-TableSource: TypeAlias = str | Path | pd.DataFrame
+type TableSource = str | Path | pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True)

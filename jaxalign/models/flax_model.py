@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from jaxalign.encoding.linear import jit
 from jaxalign.files import digest
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.attention import Trees
@@ -23,8 +22,6 @@ from jaxalign.models.transformer import Attention, Embedding, FeedForward, Head,
 # Logits exist only for this many tokens of the vocabulary at a time.
 _VOCABULARY_TILE = 2048
 _HASHING_THREADS = 4
-# Batches this small belong to short jobs, which gain more from compiling sooner than from code a few percent faster.
-_MOST_TOKENS_SOON = 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,7 +93,7 @@ class FlaxModel:
         if batch.branching:  # every token is read, and a fork for several targets, but its logits are needed once
             places, batch = batch.picks, dataclasses.replace(batch, picks=np.arange(batch.tokens.size, dtype=np.int32))
         picked = list(self._layers(batch, self.depth))
-        top = _run_soon(Head(self.architecture), self.params["head"], picked[-1])
+        top = _run(Head(self.architecture), self.params["head"], picked[-1])
         in_sets = np.ones((self.architecture.vocabulary, 2), bool)
         in_sets[:, 1] = np.isin(np.arange(len(in_sets)), token_set)
         values = _log_probabilities(top, *output_layer(self.params), places, targets, in_sets, self.rounds)
@@ -104,7 +101,7 @@ class FlaxModel:
 
     def _chosen(self, picked: list[jax.Array], layers: Sequence[int], final_norm: bool) -> list[jax.Array]:
         if final_norm and self.causal and self.depth in layers:
-            picked[-1] = _run_soon(Head(self.architecture), self.params["head"], picked[-1])
+            picked[-1] = _run(Head(self.architecture), self.params["head"], picked[-1])
         return [picked[layer] for layer in layers]
 
     def _layers(self, batch: Batch, top: int) -> Iterator[jax.Array]:
@@ -112,33 +109,30 @@ class FlaxModel:
         shape, params = self.architecture, self.params
         positions, segments, picks = jax.device_put((batch.positions, batch.segments, batch.picks))
         texts = Trees(positions) if batch.branching else segments
-        run = _run_soon if batch.tokens.size <= _MOST_TOKENS_SOON else _run
-        states = _run_soon(Embedding(shape), params["embedding"], batch.tokens, positions)
+        states = _run(Embedding(shape), params["embedding"], batch.tokens, positions)
         yield _pick(states, picks)
         for block in range(top):
             attention = Attention(shape, rounds=self.rounds, **shape.attention_kind(block))
             scale = shape.attention_scale(block)
-            halves = [run(attention, params[f"attention_{block}"], states, positions, texts, scale), states]
+            halves = [_run(attention, params[f"attention_{block}"], states, positions, texts, scale), states]
             # Nothing attends to the last block's output, so its feed-forward half runs on the picks alone.
             if last := block + 1 == top:
                 halves = [_pick(each, picks) for each in halves]
-            states = run(FeedForward(shape, rounds=self.rounds), params[f"feed_forward_{block}"], *halves)
+            states = _run(FeedForward(shape, rounds=self.rounds), params[f"feed_forward_{block}"], *halves)
             yield states if last else _pick(states, picks)
 
 
-def _apply(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: Any) -> jax.Array:
+@jax.jit(static_argnums=0)
+def _run(part: Embedding | Attention | FeedForward | Head, params: Params, *inputs: Any) -> jax.Array:
     return jnp.asarray(part.apply({"params": params}, *inputs))
 
 
-_run, _run_soon = jax.jit(_apply, static_argnums=0), jit(_apply, static_argnums=0)
-
-
-@jit
+@jax.jit
 def _pick(states: jax.Array, picks: jax.Array) -> jax.Array:
     return states.reshape(-1, states.shape[-1])[picks]
 
 
-@functools.partial(jax.jit, static_argnames="rounds")
+@jax.jit(static_argnames="rounds")
 def _log_probabilities(
     states: jax.Array,
     matrix: jax.Array,

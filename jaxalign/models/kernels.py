@@ -67,7 +67,7 @@ def kernel_error(kernel: str, architecture: Architecture, dtype: Any, rate: floa
     draws[0] *= 2 / size**0.5
     inputs = jnp.asarray(draws, dtype)
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @jax.jit(static_argnums=0)
     def results(kernel: str, inputs: jax.Array, seeds: jax.Array) -> jax.Array:
         dropout = Dropout(rate, seeds) if rate else None
         run = functools.partial(attend_with, kernel, segments=None, causal=architecture.causal, dropout=dropout)

@@ -13,6 +13,7 @@ import safetensors
 
 from jaxalign.errors import InputError, first_line
 from jaxalign.files import read_json
+from jaxalign.models.unzipped import NotOnlyTensors, open_unzipped
 
 # In order of preference.
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
@@ -43,7 +44,7 @@ def open_tensors(files: list[Path]) -> dict[str, Callable[[], np.ndarray]]:
     """For each tensor's name, a function that reads it."""
     tensors: dict[str, Callable[[], np.ndarray]] = {}
     for file in files:
-        tensors |= _open_pickled(file) if file.suffix == ".bin" else _open_safetensors(file)
+        tensors |= _open_bin(file) if file.suffix == ".bin" else _open_safetensors(file)
     return tensors
 
 
@@ -77,12 +78,34 @@ def _open_safetensors(file: Path) -> dict[str, Callable[[], np.ndarray]]:
     return {name: functools.partial(read, name) for name in names}
 
 
-def _open_pickled(file: Path) -> dict[str, Callable[[], np.ndarray]]:
+def _open_bin(file: Path) -> dict[str, Callable[[], np.ndarray]]:
+    with file.open("rb") as opened:
+        if opened.read(2) == b"PK":
+            return _open_zipped(file)
+    try:
+        tensors = open_unzipped(file)
+    except NotOnlyTensors as error:
+        raise _not_only_tensors(file) from error
+    except Exception as error:  # where a file is cut decides which of many types this is
+        raise _damaged(file, error) from error
+
+    def read(name: str) -> np.ndarray:
+        tensor = tensors[name]()
+        return tensor if tensor.dtype.name in HALF_TYPES else tensor.astype(np.float32, copy=False)
+
+    return {name: functools.partial(read, name) for name in tensors}
+
+
+def _not_only_tensors(file: Path) -> InputError:
+    return InputError(f"{file} is damaged or holds more than tensors; nothing in it was run")
+
+
+def _open_zipped(file: Path) -> dict[str, Callable[[], np.ndarray]]:
     torch = import_torch(f"reading {file.name}")
     try:
         state = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        raise InputError(f"{file} is damaged or holds more than tensors; nothing in it was run") from error
+        raise _not_only_tensors(file) from error
     except Exception as error:  # where a file is cut decides which of many types this is
         raise _damaged(file, error) from error
     if not isinstance(state, dict) or not all(torch.is_tensor(tensor) for tensor in state.values()):

@@ -80,7 +80,7 @@ def word_bits(
 
     # Slot t of a passage holds the prediction of its token t. One more slot holds what follows the last token.
     offsets = np.cumsum([0] + [len(passage.ids) + 1 for passage in passages])
-    targets = np.concatenate([np.append(passage.ids, 0) for passage in passages]).astype(np.int32)
+    targets = np.concatenate([np.pad(passage.ids, (0, 1)) for passage in passages]).astype(np.int32)
     windows: list[Window] = []
     for passage, offset in zip(passages, offsets, strict=False):
         ids = np.concatenate([opening, passage.ids]).astype(np.int32)

@@ -8,7 +8,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +30,6 @@ from jaxalign.scoring.folds.splitters import by_splitter
 from jaxalign.scoring.folds.target_sets import FEWEST_TEST_ROWS, FoldedData, TargetSet, row_groups
 from jaxalign.scoring.protocols import Fitting, Folding, Protocol, Reading, Summarising, get_protocol
 from jaxalign.scoring.published import adapt
-
-Value = TypeVar("Value")
 
 _FEWEST_GROUPS_TO_DRAW = 5
 
@@ -83,7 +81,7 @@ class Design(FoldedData):
         """Whether targets have baselines of their own."""
         return self.benchmark.covariates is not None and self.benchmark.covariates.vary_by_trial
 
-    def once(self, make: Callable[..., Value], **options: Any) -> Value:
+    def once[Value](self, make: Callable[..., Value], **options: Any) -> Value:
         """`make(design, **options)`, kept for the next model: the baselines' fits and the ceiling are made so."""
         with self._making:  # an experiment's workers share a design
             if make not in self._made:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -11,8 +11,6 @@ from jaxalign.settings import settings
 
 SIMILARITIES: tuple[Any, ...] = ("rsa", "cka", "cka-debiased")
 FEWEST_FOLDS = 3  # one to test on, and two to choose the penalty between
-
-Stage = TypeVar("Stage", bound="Reading | Folding | Fitting | Summarising")
 
 
 def _as_text(path: Any) -> Any:
@@ -147,7 +145,7 @@ class Protocol(Summarising, Fitting, Folding, Reading, _Naming):
         if self.units and self.estimator == "surprisal":
             raise InputError(f"{self.name} scores reading times by surprisal, which has no units: use grouped")
 
-    def only(self, stage: type[Stage]) -> Stage:
+    def only[Stage: Reading | Folding | Fitting | Summarising](self, stage: type[Stage]) -> Stage:
         """The choices that one stage needs."""
         return stage(**{field.name: getattr(self, field.name) for field in dataclasses.fields(stage)})
 

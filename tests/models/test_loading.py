@@ -47,6 +47,8 @@ def test_pickled_checkpoints_convert_once(family, form, request, tmp_path, priva
     monkeypatch.setitem(sys.modules, "torch", None)
     again = jaxalign.load_model(folder)
     assert (again.fingerprint, again.tokenizer.fingerprint) == (converted.fingerprint, converted.tokenizer.fingerprint)
+    if not form.get("zipped", True):
+        return  # which is read without PyTorch
     edit_config(folder, initializer_range=0.01)
     with pytest.raises(InputError, match=r"needs PyTorch.*\[torch\]"):
         jaxalign.load_model(folder)

@@ -32,7 +32,7 @@ class State(NamedTuple):
     steps: np.ndarray | jax.Array
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@jax.jit(static_argnums=(1, 2))
 def _draw_variables(seed: jax.Array, electrodes: int, dimensions: int) -> Variables:
     # This generator is a single operation, and compiles in a fraction of the default's time.
     return dict(WordDecoder(dimensions).init(jax.random.key(seed, impl="rbg"), jnp.zeros((1, BINS, electrodes))))
@@ -101,7 +101,7 @@ def _epoch(data: Data, state: State, fold: jax.Array, order: jax.Array, seeds: j
     return state, cosines.mean(where=rows >= 0)
 
 
-@functools.partial(jax.jit, donate_argnums=1)
+@jax.jit(donate_argnums=1)
 def train_epoch(
     data: Data, states: State, folds: jax.Array, orders: jax.Array, seeds: jax.Array
 ) -> tuple[State, jax.Array, tuple[jax.Array, ...]]:

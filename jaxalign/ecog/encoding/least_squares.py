@@ -4,9 +4,7 @@ The fit is linear in the response, so its r follows from each fold's products of
 the vectors alone is factorised once, for all electrodes, lags and surrogates, and no prediction is ever formed.
 """
 
-import contextlib
 import dataclasses
-import functools
 import math
 import threading
 from collections.abc import Sequence
@@ -27,8 +25,8 @@ WINDOW_SECONDS = 0.2
 FOLDS = 10
 LEAST_WORDS = 100
 _SMALLEST_SINGULAR_VALUE = 1e-6  # as a share of the largest; below it lies the rounding of float32 vectors
-# JAX 0.11's FFT holds a thread of XLA's pool while it waits for the others, so one must stay free.
-_FFTS_AT_ONCE = threading.Semaphore(max(CORES - 1, 1)) if jax.__version_info__ >= (0, 11) else contextlib.nullcontext()
+# On a CPU, an FFT holds a thread of XLA's pool while it waits for the others, so one must stay free.
+_FFTS_AT_ONCE = threading.Semaphore(max(CORES - 1, 1))
 
 
 class Operator(NamedTuple):
@@ -134,7 +132,7 @@ def _total(weights: jax.Array, terms: jax.Array) -> jax.Array:
     return einsum("r,rl->l", weights.ravel(), terms.reshape(weights.size, -1))
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@jax.jit(static_argnums=3)
 def _surrogate_r(operator: Operator, spectrum: jax.Array, seeds: jax.Array, grid: surrogates.Grid) -> jax.Array:
     def one(seed: jax.Array) -> jax.Array:
         return _lagged_r(operator, surrogates.surrogate(spectrum, seed, grid))

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxalign.encoding.linear import einsum, jit, solve_positive
+from jaxalign.encoding.linear import einsum, solve_positive
 from jaxalign.encoding.solvers.cohorts import pack_groups
 from jaxalign.encoding.solvers.inner_errors import with_intercept
 from jaxalign.encoding.solvers.spectrum import Spectrum
@@ -189,7 +189,7 @@ def _separate(weights: np.ndarray, sizes: np.ndarray) -> Terms:
     return Terms(np.int32(len(bands)), np.pad(bands, spare).astype(np.int32), curves, mixes)
 
 
-@jit
+@jax.jit
 def _slab_products(
     basis: jax.Array, valid: jax.Array, members: jax.Array, labels: jax.Array, weights: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -213,7 +213,7 @@ def _slab_products(
     return jax.lax.map(for_slab, (members, labels))
 
 
-@jit
+@jax.jit
 def _narrow(
     spectrum: Spectrum, valid: jax.Array, members: jax.Array, importance: jax.Array, alphas: jax.Array
 ) -> Narrow:

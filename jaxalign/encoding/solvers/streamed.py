@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxalign.encoding.inputs import check_cohorts
-from jaxalign.encoding.linear import einsum, jit
+from jaxalign.encoding.linear import einsum
 from jaxalign.encoding.method import Method
 from jaxalign.encoding.responses import block_width, without_offsets
 from jaxalign.encoding.solvers import inner_errors_large, penalty, target_tiles
@@ -29,10 +29,10 @@ from jaxalign.progress import Progress, progress_bar
 _WORKING_BYTES = 2**32
 _BYTES_A_FEATURE, _BYTES_A_RESPONSE = 40, 32  # with all that is made of them
 
-_scale_features = jit(scale_features, static_argnames="method")
-_decompose = jit(decompose, static_argnames="method")
-_outer_product = jit(target_tiles.outer_product)
-_factor_outer_product = jit(target_tiles.factor_outer_product)
+_scale_features = jax.jit(scale_features, static_argnames="method")
+_decompose = jax.jit(decompose, static_argnames="method")
+_outer_product = jax.jit(target_tiles.outer_product)
+_factor_outer_product = jax.jit(target_tiles.factor_outer_product)
 # Made once, because a `Finish` is compiled anew for each function object.
 _EVALUATE = {wanted: functools.partial(evaluate_tile, predictions=wanted) for wanted in (False, True)}
 
@@ -156,23 +156,23 @@ class Streamer:
         return chunks, 16 if count <= 16 else 128 if count <= 128 else len(chunks[0])
 
 
-@functools.partial(jit, static_argnames="method")
+@jax.jit(static_argnames="method")
 def _in_float32(spectrum: Spectrum, alphas: jax.Array, method: Method) -> tuple[jax.Array, jax.Array, jax.Array]:
     weights = direction_weights(spectrum.values, alphas, method)
     return spectrum.train.T.astype(jnp.float32), spectrum.test.astype(jnp.float32), weights.astype(jnp.float32)
 
 
-@jit
+@jax.jit
 def _shared_map(solved: _Solved, choice: jax.Array) -> jax.Array:
     return einsum("mk,kn->mn", solved.probes * solved.weights[choice][None], solved.basis)
 
 
-@functools.partial(jit, static_argnames="standardize")
+@jax.jit(static_argnames="standardize")
 def _training_side(tiled: jax.Array, split: Split, standardize: bool) -> jax.Array:
     return prepare_targets(tiled, split, standardize).train
 
 
-@jit
+@jax.jit
 def _summed_errors(solved: _Solved, tiles: jax.Array) -> jax.Array:
     def for_tile(tile: jax.Array) -> jax.Array:
         return inner_errors_large.errors(solved.left_out, tile, einsum("kn,nt->kt", solved.basis, tile))
@@ -180,7 +180,7 @@ def _summed_errors(solved: _Solved, tiles: jax.Array) -> jax.Array:
     return jax.lax.map(for_tile, tiles).sum(axis=(0, 2))
 
 
-@functools.partial(jit, static_argnames=("standardize", "finish"))
+@jax.jit(static_argnames=("standardize", "finish"))
 def _fit_tiles(operator: _Solved | jax.Array, tiled: jax.Array, split: Split, standardize: bool, finish: Finish) -> Any:
     """With a [probe, train] map for `operator`, the penalty is already chosen."""
 

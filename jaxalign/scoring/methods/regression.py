@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from jaxalign.scoring.statistics import aggregate
 from jaxalign.scoring.statistics.bootstrap import Bootstrap
 from jaxalign.scoring.statistics.regions import find_regions
 from jaxalign.scoring.statistics.significance import p_values
-
-Key = TypeVar("Key", Label, Gain)
 
 # The control has a feature for each row, so its time grows with the cube of the rows.
 MOST_CONTROL_ROWS = 2500
@@ -140,7 +137,7 @@ def _bootstrap_of_gains(design: Design) -> Bootstrap:
     return Bootstrap((each.tested_responses for each in design.once(_beyond_the_baseline)), design)
 
 
-def _with_draws(
+def _with_draws[Key: (Label, Gain)](
     fits: dict[Key, list[FoldScores]], design: Design, bootstrap: Callable[[Design], Bootstrap]
 ) -> dict[Key, Fitted]:
     if not (fits and design.protocol.resamples):

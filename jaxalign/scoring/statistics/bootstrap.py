@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,8 +22,6 @@ from jaxalign.scoring.folds.target_sets import TargetSet
 from jaxalign.scoring.statistics.aggregate import mean_over_sets
 from jaxalign.scoring.statistics.estimates import FEWEST_SUBJECTS, BySubject, Estimate, t_over_z
 from jaxalign.scoring.statistics.regions import find_regions
-
-Key = TypeVar("Key", bound=Hashable)
 
 _TILE_TARGETS, _TILE_DRAWS = 64, 125
 _BATCH_TARGETS = 128  # subjects with fewer are drawn for together
@@ -99,7 +97,7 @@ class Bootstrap:
         self._overall = self._lay_out(np.where(design.scored_targets, 0, -1))
         self._regional = self._lay_out(regions.of_target) if (regions := design.once(find_regions)) else None
 
-    def draw(self, fits: Mapping[Key, Sequence[FoldScores]]) -> dict[Key, list[GroupDraws]]:
+    def draw[Key: Hashable](self, fits: Mapping[Key, Sequence[FoldScores]]) -> dict[Key, list[GroupDraws]]:
         """Each fit has scores for each target set. Gives the overall draws, then each region's."""
         by_set, resamples = list(zip(*fits.values(), strict=True)), self._design.protocol.resamples
         by_region = list(zip(self._medians(by_set, self._overall), self._overall.tested, strict=True))
