@@ -10,8 +10,8 @@ from jaxalign.models.dropout import Dropout, drop
 from jaxalign.models.precision import precision_of
 
 # Causal queries go in stretches of this many, each against the keys up to its own end, which skips most masked pairs.
-_QUERY_STRETCH = 128
-# Past this length a CPU takes two heads at a time, which keeps their logits in its cache and halves the time.
+_QUERY_STRETCH = 256
+# Past this length, training on a CPU takes two heads at a time, which keeps their logits in its cache.
 _LONGEST_ALL_HEADS = 256
 
 
@@ -73,7 +73,8 @@ def attend(
 
     by_head: list[Any] = [array.swapaxes(1, 2) for array in (queries, keys, values)]
     by_head.append(dropout and dropout.row_keys(heads, length))
-    if jax.default_backend() != "cpu" or length <= _LONGEST_ALL_HEADS:
+    reading_out = segments is not None  # which has no backward pass, and is quicker with all heads at once
+    if reading_out or jax.default_backend() != "cpu" or length <= _LONGEST_ALL_HEADS:
         return attend_heads(by_head).swapaxes(1, 2)
     together = 2 - heads % 2
     sets = jax.tree.map(lambda array: array.reshape(len(array), -1, together, *array.shape[2:]).swapaxes(0, 1), by_head)

@@ -20,7 +20,7 @@ from jaxalign.models.tokenizer import Tokenizer
 from jaxalign.models.transformer import Attention, Embedding, FeedForward, Head, Params, output_layer
 
 # Logits exist only for this many tokens of the vocabulary at a time.
-_VOCABULARY_TILE = 2048
+_VOCABULARY_TILE = 1024
 _HASHING_THREADS = 4
 
 

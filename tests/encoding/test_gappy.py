@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold
 
 import jaxalign
 from jaxalign.encoding import scores
-from jaxalign.encoding.solvers import batched, lanczos
+from jaxalign.encoding.solvers import batched, gappy, lanczos
 from tests import oracles
 
 ROWS = np.arange(360)
@@ -40,7 +40,9 @@ def decomposed(monkeypatch, *arguments, **options):
 
 
 @pytest.mark.parametrize("groups", [STORIES, SENTENCES // 2], ids=["stories", "sentences"])
-def test_scores_match_refitting_with_scikit_learn(groups, never_batched):
+@pytest.mark.parametrize("on_host", [True, False], ids=["as on a CPU", "as on an accelerator"])
+def test_scores_match_refitting_with_scikit_learn(groups, on_host, never_batched, monkeypatch):
+    monkeypatch.setattr(gappy.Placement, "here", lambda: gappy.Placement(on_host))
     x, y = readers(0, 2, count=3)
     fit = jaxalign.ridge_scores(x, y, FOLDS[:1], groups)
     r, alpha, error = oracles.ridge_fold(x, y, *FOLDS[0], groups, oracles.default_alphas(128))

@@ -72,7 +72,7 @@ def suits(problem: Problem, units: int) -> bool:
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
     assert problem.groups is not None
     groups, units = problem.groups, features.shape[2]
-    alphas, placement = default_grid(units), Placement.of(problem, units)
+    alphas, placement = default_grid(units), Placement.here()
 
     def fit_layer(index: int, side: Training, layout: _Layout | None) -> None:
         error, alpha, coefficients = np.nan, np.nan, np.zeros((len(side.present), units), np.float32)

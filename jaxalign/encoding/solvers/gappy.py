@@ -15,8 +15,6 @@ from jaxalign.encoding.splits import Split, cell_membership
 
 METHOD = Method("shared", standardize=True, float64=False)  # the only one that they implement
 _FEWEST_COHORTS, _FEW_ROWS = 3, 500
-# Up to here a CPU has fitted a layer, such as a baseline, before it could have compiled the fit.
-_MOST_HOST_UNITS, _MOST_HOST_RESPONSES = 32, 200_000
 _UNIT_STEP = 16
 
 
@@ -61,9 +59,9 @@ class Placement(NamedTuple):
     on_host: bool
 
     @classmethod
-    def of(cls, problem: Problem, units: int) -> "Placement":
-        small = units <= _MOST_HOST_UNITS and np.prod(problem.responses.shape) <= _MOST_HOST_RESPONSES
-        return cls(bool(small) and jax.default_backend() == "cpu")
+    def here(cls) -> "Placement":
+        """On a CPU, NumPy has fitted these problems sooner than XLA at every size tried."""
+        return cls(jax.default_backend() == "cpu")
 
     def size(self, count: int, step: int) -> int:
         return count if self.on_host else count + -count % max(step, 2 ** int(count).bit_length() // 32)

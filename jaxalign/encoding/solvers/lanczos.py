@@ -48,7 +48,7 @@ def suits(problem: Problem, units: int) -> bool:
 def solve(problem: Problem, features: np.ndarray, fit: Fit, progress: Progress) -> None:
     assert problem.groups is not None
     folds, groups, targets = problem.wanted_folds, problem.groups, problem.responses.shape[1]
-    alphas, placement = default_grid(features.shape[2]), Placement.of(problem, features.shape[2])
+    alphas, placement = default_grid(features.shape[2]), Placement.here()
     together = 0 < len(folds) * targets * (groups.max() + 1) <= _FEW_SYSTEMS
 
     def fit_layer(index: int, sides: list[Training], batches: list[_Batch]) -> None:
