@@ -1,7 +1,7 @@
 """Dropout whose masks are a hash of where each value is.
 
 A mask then depends on its line's seed and not on the device or micro-batch that holds the line. It also costs five
-integer operations a value, where JAX's generator costs about a hundred, and a fused kernel can make it again exactly.
+integer operations a value, where JAX's generator costs about a hundred.
 """
 
 import dataclasses
@@ -31,21 +31,13 @@ class Dropout:
 
 def drop(values: jax.Array, row_keys: jax.Array, rate: float) -> jax.Array:
     """Zeroes a share `rate` of `values` and scales up the rest. `row_keys` has their shape without the last axis."""
-    columns = jnp.expand_dims(column_keys(values.shape[-1]), range(row_keys.ndim))
-    return jnp.where(kept(row_keys[..., None], columns, rate), values * (1 / (1 - rate)), 0)
-
-
-def column_keys(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
-
-
-def kept(rows: jax.Array, columns: jax.Array, rate: float) -> jax.Array:
-    """Whether each value survives, from row and column keys that broadcast against each other."""
-    return _scramble(rows ^ columns) >= np.uint32(rate * 2**32)
+    column_keys = np.random.default_rng(0).integers(2**32, size=values.shape[-1], dtype=np.uint32)
+    hashes = _scramble(row_keys[..., None] ^ jnp.expand_dims(column_keys, range(row_keys.ndim)))
+    return jnp.where(hashes >= np.uint32(rate * 2**32), values * (1 / (1 - rate)), 0)
 
 
 def _scramble(bits: jax.Array) -> jax.Array:
-    # The multipliers of MurmurHash3's finaliser. The high bits, which `kept` compares, depend on all the input's.
+    # The multipliers of MurmurHash3's finaliser. The high bits, which `drop` compares, depend on all the input's.
     bits *= np.uint32(0x85EBCA6B)
     return (bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35)
 

@@ -1,4 +1,4 @@
-"""The attention kernels, and the check that a fused one must pass on this hardware before it trains anything."""
+"""The attention kernels, and the check that cuDNN's fused one must pass on this hardware before it trains anything."""
 
 import functools
 import logging
@@ -27,13 +27,9 @@ def attend_with(
     dropout: Dropout | None,
     window: int = 0,
 ) -> jax.Array:
-    """`attend`, by "plain" XLA, "cudnn" or "pallas". The fused two take one whole text a line; cuDNN, no dropout."""
+    """`attend`, by "plain" XLA or by "cudnn", which takes one whole text a line and no dropout."""
     if kernel == "plain" or segments is not None or window:
         return attend(queries, keys, values, segments, causal=causal, dropout=dropout, window=window)
-    if kernel == "pallas":
-        from jaxalign.models.flash_attention import flash_attend  # Pallas is slow to import
-
-        return flash_attend(queries, keys, values, causal, dropout, interpret=jax.default_backend() == "cpu")
     if dropout:
         raise ValueError("its dropout cannot be resumed")
     return jax.nn.dot_product_attention(queries, keys, values, scale=1.0, is_causal=causal, implementation="cudnn")
@@ -42,25 +38,22 @@ def attend_with(
 @functools.cache
 def choose_kernel(wanted: str, architecture: Architecture, dtype: Any, rate: float) -> str:
     """The fastest kernel that agrees with plain attention here. If `wanted` names one, that one or an error."""
-    candidates = [wanted]
-    if wanted == "auto":
-        fused = jax.default_backend() == "gpu" and dtype == jnp.bfloat16
-        candidates = (["pallas"] if rate else ["cudnn", "pallas"]) if fused else []
-    for kernel in candidates:
-        try:
-            error = 0.0 if kernel == "plain" else kernel_error(kernel, architecture, dtype, rate)
-            if error < _TOLERANCE:
-                return kernel
-            fault = f"it differs from plain attention by {error:.1%}"
-        except Exception as failure:  # compilers and drivers raise many types
-            fault = first_line(failure)
-        if wanted != "auto":
-            raise InputError(f"cannot use {kernel} attention: {fault}")
-        logging.getLogger(__name__).warning("Not using %s attention, so training will be slower: %s", kernel, fault)
+    suits_cudnn = jax.default_backend() == "gpu" and dtype == jnp.bfloat16 and not rate
+    if wanted == "plain" or (wanted == "auto" and not suits_cudnn):
+        return "plain"
+    try:
+        if (error := _cudnn_error(architecture, dtype, rate)) < _TOLERANCE:
+            return "cudnn"
+        fault = f"it differs from plain attention by {error:.1%}"
+    except Exception as failure:  # compilers and drivers raise many types
+        fault = first_line(failure)
+    if wanted != "auto":
+        raise InputError(f"cannot use cudnn attention: {fault}")
+    logging.getLogger(__name__).warning("Not using cudnn attention, so training will be slower: %s", fault)
     return "plain"
 
 
-def kernel_error(kernel: str, architecture: Architecture, dtype: Any, rate: float) -> float:
+def _cudnn_error(architecture: Architecture, dtype: Any, rate: float) -> float:
     """The worst relative error, against plain float32, of any head's output or gradient on random inputs."""
     size = architecture.units_in_head
     draws = np.random.default_rng(0).standard_normal((4, 2, architecture.context, architecture.heads, size), np.float32)
@@ -75,6 +68,6 @@ def kernel_error(kernel: str, architecture: Architecture, dtype: Any, rate: floa
         return jnp.stack([mixed, *backward(inputs[3])]).astype(jnp.float32)
 
     seeds = np.array([1, 2], np.uint32)
-    actual, expected = results(kernel, inputs, seeds), results("plain", inputs.astype(jnp.float32), seeds)
+    actual, expected = results("cudnn", inputs, seeds), results("plain", inputs.astype(jnp.float32), seeds)
     norm = functools.partial(np.linalg.norm, axis=(2, 4))
     return float(np.max(norm(np.asarray(actual - expected)) / norm(np.asarray(expected))))

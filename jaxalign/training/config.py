@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictBool, StringConstraints
+from pydantic import BeforeValidator, Field, StrictBool, StringConstraints
 
 from jaxalign.corpora.counts import parse_count
 from jaxalign.errors import InputError, first_line, unknown
@@ -24,6 +24,10 @@ CONFIGS = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "
 _FOLDERS = {"training": "train", "experiment": "experiment"}
 
 Milestone = Annotated[str, StringConstraints(strip_whitespace=True)]
+# A run that jaxalign 0.1 stored may name its Pallas kernel, whose back end JAX has removed. The masks are the same.
+Kernel = Annotated[
+    Literal["auto", "plain", "cudnn"], BeforeValidator(lambda name: "auto" if name == "pallas" else name)
+]
 
 
 def _setting(default: Any, description: str, **rules: Any) -> Any:
@@ -82,7 +86,7 @@ class TrainingConfig:
     precision: Literal["auto", "float32", "bfloat16"] = _setting(
         "auto", "float32, bfloat16, or auto: bfloat16 where it is fast."
     )
-    attention: Literal["auto", "plain", "cudnn", "pallas"] = _setting("auto", "auto, plain, cudnn or pallas.")
+    attention: Kernel = _setting("auto", "auto, plain or cudnn.")
     micro_batch: int = _whole(0, "The most lines on a device at once; 0 chooses from its memory.")
 
     def __post_init__(self) -> None:

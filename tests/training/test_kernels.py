@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from jaxalign.errors import InputError
-from jaxalign.models import flash_attention, kernels
+from jaxalign.models import kernels
 from jaxalign.models.architecture import Architecture
 from jaxalign.models.dropout import Dropout
+from jaxalign.training.config import TrainingConfig
 from jaxalign.training.cross_entropy import Tiling, cross_entropy
 
 SEEDS = np.array([0, 1], np.uint32)
@@ -31,24 +32,15 @@ def test_dropout_has_its_rate_and_no_pattern():
         assert (mask @ mask.T / 500**0.5)[np.triu_indices(500, 1)].std() == pytest.approx(1, abs=0.03)
 
 
-@pytest.mark.parametrize(
-    ("kernel", "causal", "rate", "length"),
-    [
-        ("plain", True, 0.2, 384),
-        ("plain", False, 0.2, 40),
-        ("pallas", True, 0.2, 384),
-        ("pallas", False, 0.2, 256),
-        ("pallas", True, 0, 128),
-    ],
-)
-def test_attention_and_its_gradients_match_pytorch(kernel, causal, rate, length):
+@pytest.mark.parametrize(("causal", "rate", "length"), [(True, 0.2, 384), (False, 0.2, 40), (True, 0, 128)])
+def test_attention_and_its_gradients_match_pytorch(causal, rate, length):
     *inputs, upstream = np.random.default_rng(0).standard_normal((4, 2, length, 4, 16), np.float32)
     dropout = Dropout(rate, jnp.asarray(SEEDS))
 
     @jax.jit
     def results(*inputs):
         mixed, backward = jax.vjp(
-            lambda *x: kernels.attend_with(kernel, *x, None, causal, dropout if rate else None), *inputs
+            lambda *x: kernels.attend_with("plain", *x, None, causal, dropout if rate else None), *inputs
         )
         return mixed, *backward(upstream)
 
@@ -63,35 +55,28 @@ def test_attention_and_its_gradients_match_pytorch(kernel, causal, rate, length)
         np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
-def test_the_fused_kernels_lower_for_cuda():
-    def loss(inputs, seeds):
-        return flash_attention.flash_attend(*inputs, True, Dropout(0.1, seeds)).sum()
-
-    inputs = (jax.ShapeDtypeStruct((2, 1024, 12, 64), jnp.bfloat16),) * 3
-    gpu = jax.sharding.AbstractDevice(device_kind="NVIDIA H100 80GB HBM3", num_cores=None, platform="cuda")
-    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=gpu)):
-        lowered = jax.jit(jax.grad(loss)).trace(inputs, SEEDS).lower(lowering_platforms=("cuda",))
-    assert lowered.as_text().count("custom_call @") == 3
-
-
 @pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("family", ["gpt2", "roberta"])
-@pytest.mark.parametrize(("kernel", "rate"), [("cudnn", 0.0), ("pallas", 0.0), ("pallas", 0.1)])
-def test_the_fused_kernels_pass_their_check_on_a_gpu(kernel, rate, family):
-    assert kernels.choose_kernel(kernel, Architecture(family), jnp.bfloat16, rate) == kernel
+def test_cudnn_passes_its_check_on_a_gpu(family):
+    assert kernels.choose_kernel("cudnn", Architecture(family), jnp.bfloat16, 0.0) == "cudnn"
 
 
-def test_a_fused_kernel_is_used_only_if_it_gives_the_right_numbers(monkeypatch, caplog):
+def test_cudnn_is_used_only_if_it_gives_the_right_numbers(monkeypatch, caplog):
     shape, choose = Architecture(context=128, width=32, heads=2), kernels.choose_kernel.__wrapped__
-    assert choose("pallas", shape, jnp.bfloat16, 0.1) == "pallas"
-    right = flash_attention.flash_attend
-    monkeypatch.setattr(flash_attention, "flash_attend", lambda *x, **_: right(*x[:4], x[4] and x[4].at(1), True))
-    with pytest.raises(InputError, match="differs from plain attention"):
-        choose("pallas", shape, jnp.bfloat16, 0.1)
+    right = jax.nn.dot_product_attention
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax.nn, "dot_product_attention", lambda *x, implementation, **named: right(*x, **named))
+    assert (choose("auto", shape, jnp.bfloat16, 0.0), choose("auto", shape, jnp.bfloat16, 0.1)) == ("cudnn", "plain")
+    with pytest.raises(InputError, match="dropout cannot be resumed"):
+        choose("cudnn", shape, jnp.bfloat16, 0.1)
     monkeypatch.setattr(jax.nn, "dot_product_attention", lambda queries, *_, **__: queries)
-    assert choose("auto", shape, jnp.bfloat16, 0.0) == "pallas"
-    assert "Not using cudnn attention" in caplog.text
+    with pytest.raises(InputError, match="differs from plain attention"):
+        choose("cudnn", shape, jnp.bfloat16, 0.0)
+    assert choose("auto", shape, jnp.bfloat16, 0.0) == "plain" and "Not using cudnn attention" in caplog.text
+
+
+def test_a_stored_run_that_names_the_pallas_kernel_opens():
+    assert TrainingConfig(attention="pallas") == TrainingConfig()
 
 
 @pytest.mark.parametrize(
