@@ -25,7 +25,7 @@ install: .venv/base.installed
 	touch $@
 
 .venv/test.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
 	touch $@ .venv/base.installed
 
 $(BIN)/pip:

@@ -17,7 +17,7 @@ tests=(
     tests/readout/test_readout.py
     tests/readout/test_sentences.py
     tests/readout/test_shared_pass.py
-    # Training, and its fused kernels
+    # Training, and cuDNN's attention
     tests/training/test_kernels.py
     tests/training/test_step.py
     # Regression by each route, similarity, gains and ceilings
