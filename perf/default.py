@@ -90,7 +90,8 @@ def score(checkout: Path, folder: Path, models: str, flags: list[str], empty: tu
     """One process, whose caches are in `folder`. Those named by `empty` are emptied first."""
     for name in ("out", *empty):
         shutil.rmtree(folder / name, ignore_errors=True)
-    command = [sys.executable, "-P", "-m", "jaxalign", "score", f"--model={models}", f"--out={folder / 'out'}", *flags]
+    python = sys.executable if checkout == CHECKOUT else checkout / ".venv" / "bin" / "python"
+    command = [python, "-P", "-m", "jaxalign", "score", f"--model={models}", f"--out={folder / 'out'}", *flags]
     seconds, memory = timed(lambda: run_process(command, folder, checkout))
     scores = pd.read_csv(folder / "out" / "scores.csv")
     return Run(seconds, memory, scores.loc[scores["kind"] == "layer", "r"].to_numpy())
@@ -157,7 +158,7 @@ def report(row: str, ours: Run, released: Run | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", help="default: all")
-    parser.add_argument("--released", type=Path, help="another checkout; without it, only this one is timed")
+    parser.add_argument("--released", type=Path, help="another checkout, after `make install`, to time beside this one")
     parser.add_argument("--keep", type=Path, help="for outputs and caches, which spare a later run its untimed steps")
     parser.add_argument("--data", type=Path, default=DATA)
     options = parser.parse_args()
