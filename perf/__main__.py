@@ -1,4 +1,4 @@
-"""Every comparison of docs/speed.md, one after another. It takes about 40 minutes on two cores.
+"""Every comparison of docs/speed.md, one after another. It takes about an hour on two cores.
 
     python -m perf --peer_python=PEER/bin/python --books=BOOKS [--released=CHECKOUT]
 
