@@ -1,4 +1,4 @@
-"""Checkpoints as PyTorch saved them before 1.6, the miniBERTas among them. PyTorch reads those only by running them.
+"""Checkpoints as PyTorch saved them before 1.6, in 2020. PyTorch reads those only by running them.
 
 Such a file is five pickles (a magic number, a version, the system, the tensors, the storages' keys) and then each
 storage, as its count of elements and its bytes.
